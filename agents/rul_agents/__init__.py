@@ -1,0 +1,1 @@
+"""Agents, baselines, sweeps, reports and the `rul` command."""

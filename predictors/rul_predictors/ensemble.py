@@ -1,0 +1,120 @@
+"""The final predictor's networks: one for each fold of units and each window length around the chosen one."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import nn
+from tqdm import tqdm
+
+from rul_predictors.data.windows import Series, input_shape
+from rul_predictors.errors import InputError
+from rul_predictors.networks.build import build_network
+from rul_predictors.pipeline import MAX_QUERIES, Pipeline, sample_rows, spread_evenly
+from rul_predictors.runtime import chunks, in_threads
+from rul_predictors.settings import Recipe
+from rul_predictors.similarity.retrieval import Segments
+from rul_predictors.training.engines import uses_tape
+from rul_predictors.training.loop import predict, train
+
+MAX_EXAMPLES = 60_000  # a network
+_CHECKS = 2048  # held-out windows a fold
+
+
+class Member(NamedTuple):
+    network: nn.Module
+    window: int
+    fold: int  # the fold of units that it never saw
+
+
+class HeldOut(NamedTuple):
+    """Predictions for failed units by the networks that never saw them, in steps."""
+
+    rows: np.ndarray
+    predicted: np.ndarray
+    predicted_late: np.ndarray  # with each unit's early rows hidden
+
+
+def mean_prediction(
+    members: Sequence[Member], series: Series, rows: np.ndarray, recipe: Recipe, first: np.ndarray | None = None
+) -> np.ndarray:
+    """The members' mean scaled RUL at `rows`."""
+
+    def predict_part(part: slice) -> np.ndarray:
+        start = None if first is None else first[part]
+        inputs = {w: series.inputs(rows[part], w, recipe, first=start) for w in {m.window for m in members}}
+        return np.mean([predict(m.network, inputs[m.window]) for m in members], 0)
+
+    return np.concatenate(in_threads(predict_part, chunks(len(rows), 512), series.device.type == "cpu"))
+
+
+def _row_weights(pipeline: Pipeline, window: int, n_neighbors: int, in_service: Series | None) -> np.ndarray:
+    """1 for the rows of the personalised set, and the recipe's `background` for the others."""
+    fleet, recipe, series = pipeline.fleet, pipeline.recipe, pipeline.series
+    if recipe.neighbors == "all" or recipe.background == 1:
+        return np.ones(len(fleet.time))
+    if in_service is None:
+        rows = sample_rows(fleet, MAX_QUERIES)
+        queries = Segments(series.inputs(rows, window, recipe).windows, fleet.unit_of_row[rows])
+    else:
+        rows = spread_evenly(in_service.offsets[1:] - 1, 4 * MAX_QUERIES)
+        queries = Segments(in_service.inputs(rows, window, recipe).windows, pipeline.twins(in_service, rows))
+    neighbors = pipeline.neighbors(queries, series.inputs(pipeline.candidates, window, recipe), n_neighbors)
+    weights = np.full(len(pipeline.candidates), float(recipe.background))
+    weights[pipeline.personalised(neighbors, n_neighbors)] = 1
+    return weights[np.searchsorted(pipeline.candidates, np.arange(len(fleet.time)))]  # a candidate speaks for its gap
+
+
+def train_ensemble(
+    pipeline: Pipeline,
+    window: int,
+    n_neighbors: int,
+    in_service: Series | None = None,
+    start_from: Callable[[nn.Module, int], None] | None = None,
+    progress: bool = False,
+) -> tuple[list[Member], HeldOut]:
+    """`start_from(network, n)` may set the n-th network's first weights."""
+    fleet, recipe, series = pipeline.fleet, pipeline.recipe, pipeline.series
+    fold_of_row = fleet.folds(recipe.folds, pipeline.seed)[fleet.unit_of_row]
+    folds = range(min(fold_of_row.max() + 1, recipe.trained_folds or recipe.folds))
+    failed = fleet.failed[fleet.unit_of_row]
+    checks = [spread_evenly(np.flatnonzero(failed & (fold_of_row == fold)), _CHECKS) for fold in folds]
+    weights = _row_weights(pipeline, window, n_neighbors, in_service)
+    plan = [(max(2, round(window * scale)), fold) for fold in folds for scale in recipe.window_scales]
+    bar = tqdm(total=len(plan), desc="Training", unit="network", disable=not progress, leave=False)
+
+    def train_member(n: int) -> Member:
+        (length, fold), rng = plan[n], np.random.default_rng([pipeline.seed, n])
+        shape, seed = input_shape(recipe, series.values.shape[1], length), int(rng.integers(2**31))
+        rows = np.flatnonzero((fold_of_row != fold) & (weights > 0))
+        if not len(rows):
+            raise InputError(f"all {n_neighbors} neighbours lie in held-out units; ask for more")
+        batches = recipe.epochs * math.ceil(len(rows) / recipe.batch_size) if recipe.epochs else recipe.batches
+        count = pipeline.affordable(min(MAX_EXAMPLES, batches * recipe.batch_size), shape[1])
+        if recipe.stretch or len(rows) > count or np.ptp(weights[rows]):
+            shares = np.cumsum(weights[rows])  # systematic sampling: each row gets its share, to within one
+            rows = rows[np.searchsorted(shares, (np.arange(count) + rng.random()) * shares[-1] / count * (1 - 1e-12))]
+        member = Member(build_network(recipe, *shape, seed), length, fold)
+        if start_from:
+            start_from(member.network, n)
+
+        def validate() -> float:
+            truth = np.minimum(pipeline.remaining[checks[fold]], pipeline.cap) / pipeline.scale
+            return float(np.mean((mean_prediction([member], series, checks[fold], recipe) - truth) ** 2))
+
+        train(member.network, pipeline.augmented(rows, length, rng), recipe, batches, seed, validate)
+        bar.update()
+        return member
+
+    with bar:
+        members = in_threads(train_member, range(len(plan)), uses_tape(recipe, series.device))
+    rng, results = np.random.default_rng(pipeline.seed), []
+    for fold, rows in enumerate(checks):
+        own = [m for m in members if m.fold == fold]
+        starts = None, pipeline.late_starts(rows, 1, rng)
+        results.append([rows, *(mean_prediction(own, series, rows, recipe, s) * pipeline.scale for s in starts)])
+    held_out = HeldOut(*map(np.concatenate, zip(*results, strict=True)))
+    if not np.isfinite(held_out.predicted).all():
+        raise InputError("training diverged; lower the recipe's learning rate")
+    return members, held_out

@@ -1,0 +1,142 @@
+"""How a network is fed and trained, and the presets that are chosen by name. Loads no torch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rul_predictors.errors import InputError
+
+NetworkFactory = Callable[[int, int, int], Any]
+"""(sensors, points, context) → a `torch.nn.Module` that maps (B, points, sensors) and (B, context) to (B,)."""
+
+
+def option(default: Any, meaning: str) -> Any:
+    """A dataclass field whose meaning the command line shows as its help."""
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table, where its contents do not say."""
+
+    unit: str | None = option(None, "the column that names each row's unit")
+    time: str | None = option(None, "the column of cycles, hours or dates; 'none' for row order")
+    sensors: Sequence[str] | None = option(None, "use only these columns as sensors")
+    settings: Sequence[str] | None = option(None, "the columns that set the operating condition")
+    failure: str | None = option(
+        None, "a flag column, or a condition such as 'crack > 30'; a unit fails at its first true row, else is running"
+    )
+    running: Sequence[str] | None = option(None, "units that had not failed at their last row")
+    decimal: str | None = option(None, "the decimal mark, '.' or ','")
+    date_format: str | None = option(None, "how dates are written, such as %d/%m/%Y")
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ','; got {self.decimal!r}")
+
+
+@dataclass(frozen=True)
+class HybridSize:
+    stem: int = 16
+    filters: tuple[int, ...] = (16, 16)
+    kernels: tuple[int, ...] = (3, 5)
+    hidden: tuple[int, ...] = (8, 16)
+    heads: int = 2
+    fusion: int = 32
+    head: int = 32
+    branches: tuple[str, ...] = ("cnn", "lstm")
+    bayesian: bool = True  # False concatenates the branches
+
+
+@dataclass(frozen=True)
+class DualAttentionSize:
+    convolutions: int = 4
+    channels: int = 16
+    hidden: int = 50
+    dropout: float = 0.2
+    channel_attention: bool = True
+    self_attention: bool = True
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything between a fleet and trained networks, apart from L and M."""
+
+    architecture: HybridSize | DualAttentionSize | NetworkFactory = HybridSize()
+
+    # What the network reads
+    scaling: str = "standard"  # or "minmax"
+    by_condition: bool = True  # scale within each operating condition
+    points: int | None = 12  # points a window; None gives one for each sampling step
+    smooth: bool = True  # FAR; False samples the raw signal
+    age: bool = True  # the unit's age, as context
+    baseline: bool = True  # the unit's own first readings, as context
+
+    # Which windows it trains on
+    neighbors: str = "attention"  # or "equal" (sensor weights), "random", "all" (no selection)
+    background: float = 0.5  # how often other windows are drawn, relative to the personalised set
+    stretch: float = 0.15  # lives are stretched in time by up to this share
+    late_starts: float = 0.05  # share of windows whose unit's early rows are hidden
+    noise: float = 0.1  # added to the inputs, in scaled units
+
+    # How it trains
+    batches: int = 1500  # a network, in the final fit
+    epochs: int | None = None  # if set, replaces `batches`
+    quick_batches: int = 160  # in an env step
+    batch_size: int = 128
+    learning_rate: float = 0.01
+    weight_decay: float = 0.05
+    schedule: str = "cosine"  # or "restarts" (cosine with warm restarts), "constant"
+    patience: int | None = None  # epochs without progress on held-out units before stopping
+
+    # The final ensemble: one network for each fold and window scale
+    folds: int = 6  # the units are split into this many groups
+    trained_folds: int | None = None  # train only the first few folds
+    window_scales: tuple[float, ...] = (0.6, 1.0, 1.5)
+
+    def __post_init__(self) -> None:
+        choices = {
+            "scaling": ("standard", "minmax"),
+            "neighbors": ("attention", "equal", "random", "all"),
+            "schedule": ("cosine", "restarts", "constant"),
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise InputError(f"{name} must be one of {', '.join(allowed)}; got {getattr(self, name)!r}")
+        least = {"points": 2, "batches": 1, "epochs": 1, "quick_batches": 1, "batch_size": 1, "folds": 2}
+        for name, bound in least.items():
+            if getattr(self, name) is not None and getattr(self, name) < bound:
+                raise InputError(f"{name} must be at least {bound}; got {getattr(self, name)}")
+
+
+_PAPER = Recipe(
+    points=None, age=False, baseline=False, background=0, stretch=0, late_starts=0, noise=0, by_condition=False,
+    learning_rate=1e-3, folds=10, trained_folds=1, window_scales=(1.0,),
+)  # fmt: skip
+_DUAL = replace(
+    _PAPER, architecture=DualAttentionSize(), scaling="minmax", smooth=False, neighbors="all",
+    epochs=32, weight_decay=0, schedule="constant",
+)  # fmt: skip
+
+PRESETS = {
+    "hybrid": Recipe(),
+    "hybrid-paper": replace(
+        _PAPER,
+        architecture=HybridSize(64, (64, 128, 256, 512), (3, 5, 7, 9), (64, 128, 256), heads=8, fusion=512, head=128),
+        epochs=200, batch_size=64, weight_decay=0.01, schedule="restarts", patience=20,
+    ),
+    "dual-attention": _DUAL,
+    "dual-attention-no-cam": replace(_DUAL, architecture=DualAttentionSize(channel_attention=False)),
+    "dual-attention-no-sam": replace(_DUAL, architecture=DualAttentionSize(self_attention=False)),
+}  # fmt: skip
+
+
+def find_recipe(network: str | Recipe | NetworkFactory) -> Recipe:
+    """The recipe for a preset's name, or the default recipe around a user's factory."""
+    if isinstance(network, Recipe):
+        return network
+    if callable(network):
+        return Recipe(architecture=network)
+    if network not in PRESETS:
+        raise InputError(f"unknown network {network!r}; choose from {', '.join(PRESETS)}")
+    return PRESETS[network]

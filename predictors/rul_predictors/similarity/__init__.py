@@ -1,0 +1,1 @@
+"""Attention-DTW: the distance, the sensor weights and the search for neighbours."""

@@ -1,0 +1,1 @@
+"""Algorithm 1, and the engines that compute its gradients."""
