@@ -1,0 +1,34 @@
+"""Remaining useful life from a fleet's logs. Each name loads on first use, so that the import is quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rul_predictors.data.fleet import Fleet as Fleet
+    from rul_predictors.data.loading import load_fleet as load_fleet
+    from rul_predictors.data.simulated import simulate_fleet as simulate_fleet
+    from rul_predictors.errors import DataWarning as DataWarning
+    from rul_predictors.errors import InputError as InputError
+    from rul_predictors.estimator import RULPredictor as RULPredictor
+    from rul_predictors.settings import PRESETS as PRESETS
+    from rul_predictors.settings import Recipe as Recipe
+    from rul_predictors.similarity.dtw import attention_dtw as attention_dtw
+
+_HOMES = {
+    "Fleet": "data.fleet",
+    "load_fleet": "data.loading",
+    "simulate_fleet": "data.simulated",
+    "DataWarning": "errors",
+    "InputError": "errors",
+    "RULPredictor": "estimator",
+    "PRESETS": "settings",
+    "Recipe": "settings",
+    "attention_dtw": "similarity.dtw",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

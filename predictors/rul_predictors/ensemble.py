@@ -59,7 +59,7 @@ def _row_weights(pipeline: Pipeline, window: int, n_neighbors: int, in_service: 
         queries = Segments(series.inputs(rows, window, recipe).windows, fleet.unit_of_row[rows])
     else:
         rows = spread_evenly(in_service.offsets[1:] - 1, 4 * MAX_QUERIES)
-        queries = Segments(in_service.inputs(rows, window, recipe).windows, pipeline.twins(in_service, rows))
+        queries = Segments(in_service.inputs(rows, window, recipe).windows, series.twins(in_service, rows))
     neighbors = pipeline.neighbors(queries, series.inputs(pipeline.candidates, window, recipe), n_neighbors)
     weights = np.full(len(pipeline.candidates), float(recipe.background))
     weights[pipeline.personalised(neighbors, n_neighbors)] = 1
@@ -71,10 +71,10 @@ def train_ensemble(
     window: int,
     n_neighbors: int,
     in_service: Series | None = None,
-    start_from: Callable[[nn.Module, int], None] | None = None,
+    start_from: Callable[[nn.Module, int, list[str]], None] | None = None,
     progress: bool = False,
 ) -> tuple[list[Member], HeldOut]:
-    """`start_from(network, n)` may set the n-th network's first weights."""
+    """`start_from(network, n, sensors)` may set the n-th network's first weights."""
     fleet, recipe, series = pipeline.fleet, pipeline.recipe, pipeline.series
     fold_of_row = fleet.folds(recipe.folds, pipeline.seed)[fleet.unit_of_row]
     folds = range(min(fold_of_row.max() + 1, recipe.trained_folds or recipe.folds))
@@ -97,7 +97,7 @@ def train_ensemble(
             rows = rows[np.searchsorted(shares, (np.arange(count) + rng.random()) * shares[-1] / count * (1 - 1e-12))]
         member = Member(build_network(recipe, *shape, seed), length, fold)
         if start_from:
-            start_from(member.network, n)
+            start_from(member.network, n, pipeline.scaler.sensors)
 
         def validate() -> float:
             truth = np.minimum(pipeline.remaining[checks[fold]], pipeline.cap) / pipeline.scale

@@ -1,6 +1,7 @@
 """The stages that the env and the estimator share: windows → neighbours → personalised set → labelled examples."""
 
 from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ import torch
 from rul_predictors.data.fleet import Fleet
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import Inputs, Series
+from rul_predictors.errors import InputError
 from rul_predictors.lanes import WIDTH
 from rul_predictors.settings import Recipe
 from rul_predictors.similarity.attention import SensorAttention, train_attention
@@ -32,6 +34,10 @@ class Pipeline:
     """Everything that is fitted on the training units before any network is."""
 
     def __init__(self, fleet: Fleet, recipe: Recipe, rul_cap: float | None, device: torch.device, seed: int) -> None:
+        if rul_cap is not None and not rul_cap > 0:
+            raise InputError(f"rul_cap must be above 0; got {rul_cap}")
+        if not isinstance(seed, Integral) or seed < 0:
+            raise InputError(f"seed must be a whole number of 0 or more; got {seed!r}")
         self.fleet, self.recipe, self.seed = fleet, recipe, seed
         self.scaler = Scaler.fit(fleet, recipe)
         self.series = Series.of(fleet, self.scaler, device)
@@ -86,12 +92,3 @@ class Pipeline:
         stretch = (1 + self.recipe.stretch) ** rng.uniform(-1, 1, len(rows))
         first = self.late_starts(rows, self.recipe.late_starts, rng)
         return self.label(rows, self.series.inputs(rows, window, self.recipe, stretch, first), stretch)
-
-    def twins(self, other: Series, rows: np.ndarray) -> np.ndarray:
-        """For the units of `other` that own `rows`, the training unit with the same first readings, or -1."""
-
-        def openings(series: Series, first_rows: np.ndarray) -> list[bytes]:
-            return [reading.tobytes() for reading in series.values[first_rows].cpu().numpy()]
-
-        known = {opening: unit for unit, opening in enumerate(openings(self.series, self.series.offsets[:-1]))}
-        return np.array([known.get(opening, -1) for opening in openings(other, other.offsets[other.unit_of_row[rows]])])

@@ -67,6 +67,20 @@ class Series:
     def device(self) -> torch.device:
         return self.values.device
 
+    def twins(self, other: Self, rows: np.ndarray) -> np.ndarray:
+        """For the unit of `other` at each of `rows`, the unit here that is the same one, or -1.
+
+        Names can't tell, since another file may number its units afresh; the first readings can.
+        """
+
+        def openings(series: Series, units: np.ndarray) -> list[bytes]:
+            first = series.offsets[units, None]
+            rows = np.minimum(first + np.arange(3), series.offsets[units + 1, None] - 1)
+            return [readings.tobytes() for readings in series.values[rows].cpu().numpy()]
+
+        known = {opening: unit for unit, opening in enumerate(openings(self, np.arange(len(self.offsets) - 1)))}
+        return np.array([known.get(opening, -1) for opening in openings(other, other.unit_of_row[rows])])
+
     def inputs(
         self, rows: np.ndarray, window: int, recipe: Recipe, stretch: np.ndarray | None = None, first: np.ndarray | None = None
     ) -> Inputs:

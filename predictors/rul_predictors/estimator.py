@@ -1,0 +1,170 @@
+"""`RULPredictor`: fit on histories, predict remaining life."""
+
+import copy
+import os
+from collections.abc import Callable
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from rul_predictors import metrics
+from rul_predictors.data.fleet import Fleet
+from rul_predictors.data.loading import Data, load_fleet
+from rul_predictors.data.scaling import Scaler
+from rul_predictors.data.windows import BASELINE_SHARE, Series
+from rul_predictors.ensemble import mean_prediction, train_ensemble
+from rul_predictors.errors import InputError
+from rul_predictors.explanation import Explanation, explain
+from rul_predictors.intervals import Calibration
+from rul_predictors.lattice import check_point, default_point
+from rul_predictors.model import Library, Model, load_model, save_model
+from rul_predictors.pipeline import Pipeline
+from rul_predictors.runtime import find_device, isolated
+from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
+
+
+class RULPredictor:
+    """An ensemble of networks with conformal intervals. RUL is in the fleet's own unit of time.
+
+    Args:
+        window: L, in sampling steps. The default follows the fleet's median life.
+        n_neighbors: M, the similar segments for each query. The default is 150, or fewer in a small fleet.
+        network: a preset's name, a `Recipe`, or a factory `(sensors, points, context) -> torch.nn.Module`.
+        rul_cap: the longest RUL worth telling apart. The default is the fleet's: 125 for C-MAPSS, else none.
+        level: the share of true values that the intervals should cover.
+        device: "auto", "cpu" or "cuda".
+        progress: show a progress bar on standard error.
+    """
+
+    def __init__(
+        self,
+        window: int | None = None,
+        n_neighbors: int | None = None,
+        *,
+        network: str | Recipe | NetworkFactory = "hybrid",
+        rul_cap: float | None = None,
+        level: float = 0.9,
+        seed: int = 0,
+        device: str = "auto",
+        progress: bool = False,
+    ) -> None:
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1; got {level}")
+        self.window, self.n_neighbors, self.rul_cap, self.level = window, n_neighbors, rul_cap, level
+        self.recipe, self.seed, self.device, self.progress = find_recipe(network), seed, find_device(device), progress
+        self._model: Model | None = None
+
+    @property
+    def model(self) -> Model:
+        """What `fit` learnt. Its `validation` holds the error on held-out training units."""
+        if self._model is None:
+            raise InputError("this predictor is not fitted; call fit() or RULPredictor.load()")
+        return self._model
+
+    def fit(self, data: Data, for_units: Data = None) -> Self:
+        """Learn from `data`. Its segments most like the units in `for_units`, those in service, count for more."""
+        return self._fit(load_fleet(data), for_units)
+
+    def fine_tune(self, data: Data, for_units: Data = None) -> Self:
+        """A new predictor for a second fleet, which starts from this one's weights. Its sensors may be others."""
+        source, tuned = self.model, copy.copy(self)
+        tuned.window = tuned.n_neighbors = tuned.rul_cap = None  # these belong to a fleet
+
+        def start_from(network: nn.Module, n: int, sensors: list[str]) -> None:
+            old, new = source.members[n % len(source.members)].network.state_dict(), network.state_dict()
+            other_inputs = ("sensors_in", "context_in", "convolutions.0") * (sensors != source.scaler.sensors)
+            fitting = [name for name in old if old[name].shape == new[name].shape and not name.startswith(other_inputs)]
+            network.load_state_dict({name: old[name] for name in fitting}, strict=False)
+
+        return tuned._fit(load_fleet(data), for_units, start_from)
+
+    def _fit(self, fleet: Fleet, for_units: Data, start_from: Callable[..., None] | None = None) -> Self:
+        window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
+        cap = fleet.rul_cap if self.rul_cap is None else self.rul_cap
+        with isolated():
+            pipeline = Pipeline(fleet, self.recipe, cap, self.device, self.seed)
+            scaler = pipeline.scaler
+            in_service = None if for_units is None else self._series(load_fleet(for_units, split="test"), scaler)
+            members, held = train_ensemble(pipeline, window, n_neighbors, in_service, start_from, self.progress)
+            attention = pipeline.attention
+        truth, units = np.minimum(pipeline.remaining[held.rows], pipeline.cap), fleet.unit_of_row[held.rows]
+        usual, late = (Calibration.fit(p, truth, units, pipeline.cap, self.level) for p in held[1:])
+        rul, lower, upper = usual.bounds(held.predicted, pipeline.cap) * scaler.step
+        summary = metrics.summarise(rul, lower, upper, truth * scaler.step, None, scaler.step)
+        arrays = (a.cpu().numpy() for a in (pipeline.series.ages, pipeline.series.values))
+        library = Library(list(fleet.units), fleet.offsets, fleet.failed, fleet.time, *arrays)
+        self._model = Model(
+            *(self.recipe, scaler, members, attention, usual, late, library, window, n_neighbors),
+            rul_cap=float(cap) if cap and np.isfinite(cap) else None,
+            level=self.level,
+            seed=int(self.seed),
+            scale=pipeline.scale,
+            validation={name: summary[name] for name in ("rmse", "mae", "r2", "width")},
+        )
+        return self
+
+    def _series(self, fleet: Fleet, scaler: Scaler) -> Series:
+        scaler.check(fleet)
+        return Series.of(fleet, scaler, self.device)
+
+    def _predict(self, fleet: Fleet, rows: np.ndarray) -> dict[str, np.ndarray]:
+        model, step = self.model, self.model.scaler.step
+        with isolated():
+            series = self._series(fleet, model.scaler)
+            predicted = mean_prediction(model.members, series, rows, model.recipe) * model.scale
+        first_age = series.ages.cpu().numpy()[fleet.offsets[fleet.unit_of_row[rows]]]
+        late, cap = first_age > 1 + BASELINE_SHARE * model.scaler.life, (model.rul_cap or np.inf) / step
+        bounds = np.where(late, model.late_calibration.bounds(predicted, cap), model.calibration.bounds(predicted, cap))
+        if model.rul_cap:
+            bounds = np.where(bounds == cap, model.rul_cap, bounds * step)
+        else:
+            bounds *= step
+        return dict(zip(("rul", "lower", "upper"), bounds, strict=True))
+
+    def predict(self, data: Data) -> pd.DataFrame:
+        """Each unit's RUL at its last row: columns unit, rul, lower, upper. A value at the cap means "at least"."""
+        fleet = load_fleet(data, split="test")
+        return pd.DataFrame({"unit": fleet.units, **self._predict(fleet, fleet.last_rows)})
+
+    def history(self, data: Data, unit: str | int) -> pd.DataFrame:
+        """What would have been predicted at each of a unit's rows: columns time, rul, lower, upper."""
+        fleet = load_fleet(data, split="test")
+        fleet = fleet.select([fleet.index(unit)])
+        return pd.DataFrame({"time": fleet.time, **self._predict(fleet, np.arange(len(fleet.time)))})
+
+    def explain(self, data: Data, unit: str | int, count: int = 5) -> Explanation:
+        """The past segments most like the unit's latest window, each from a different unit."""
+        fleet = load_fleet(data, split="test")
+        fleet = fleet.select([fleet.index(unit)])
+        with isolated():
+            return explain(self.model, fleet.units[0], self._series(fleet, self.model.scaler), count)
+
+    def compare(self, data: Data) -> pd.DataFrame:
+        """`predict`, with a column `truth`. Units that ran to failure are cut at 30%, 40% ... 90% of their rows."""
+        fleet = load_fleet(data, split="test")
+        if fleet.truth is None:
+            if not fleet.failed.any():
+                raise InputError(f"{fleet.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")
+            fleet = fleet.cut_short()
+        return self.predict(fleet).assign(truth=fleet.truth)
+
+    def evaluate(self, data: Data) -> dict[str, float]:
+        """RMSE, Score, Accuracy, MAE, R², coverage and width over `compare`."""
+        rul, lower, upper, truth = self.compare(data)[["rul", "lower", "upper", "truth"]].to_numpy().T
+        return metrics.summarise(rul, lower, upper, truth, self.model.rul_cap, self.model.scaler.step)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        save_model(self.model, Path(path), overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, device: str = "auto", network: NetworkFactory | None = None) -> Self:
+        """Loading runs no code, so a network of your own needs its factory again."""
+        model = load_model(Path(path), find_device(device), network)
+        settings = {name: getattr(model, name) for name in ("window", "n_neighbors", "rul_cap", "level", "seed")}
+        predictor = cls(network=model.recipe, device=device, **settings)
+        predictor._model = model
+        return predictor
