@@ -1,7 +1,7 @@
-"""The final predictor's networks: one for each fold of units and each window length around the chosen one."""
+"""The final predictor: for each fold of units, networks at window lengths around the chosen one, and a forest."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ from tqdm import tqdm
 
 from rul_predictors.data.windows import Series, input_shape
 from rul_predictors.errors import InputError
+from rul_predictors.forest import MAX_ROWS, Forest, forest_prediction
+from rul_predictors.metrics import rmse
 from rul_predictors.networks.build import build_network
 from rul_predictors.pipeline import MAX_QUERIES, Pipeline, sample_rows, spread_evenly
 from rul_predictors.runtime import chunks, in_threads
@@ -29,24 +31,32 @@ class Member(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """Predictions for failed units by the networks that never saw them, in steps."""
+    """Predictions for failed units by the parts that never saw them, in steps."""
 
     rows: np.ndarray
     predicted: np.ndarray
     predicted_late: np.ndarray  # with each unit's early rows hidden
 
 
-def mean_prediction(
-    members: Sequence[Member], series: Series, rows: np.ndarray, recipe: Recipe, first: np.ndarray | None = None
-) -> np.ndarray:
-    """The members' mean scaled RUL at `rows`."""
+class Ensemble(NamedTuple):
+    members: list[Member]
+    forests: list[Forest]  # one for each fold, or none
+    recipe: Recipe
+    scale: float  # networks predict RUL in steps, divided by this
 
-    def predict_part(part: slice) -> np.ndarray:
-        start = None if first is None else first[part]
-        inputs = {w: series.inputs(rows[part], w, recipe, first=start) for w in {m.window for m in members}}
-        return np.mean([predict(m.network, inputs[m.window]) for m in members], 0)
+    def of_fold(self, fold: int) -> "Ensemble":
+        return self._replace(members=[m for m in self.members if m.fold == fold], forests=self.forests[fold : fold + 1])
 
-    return np.concatenate(in_threads(predict_part, chunks(len(rows), 512), series.device.type == "cpu"))
+    def predict(self, series: Series, rows: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
+        """The RUL at `rows`, in steps. `first` hides each unit's earlier rows."""
+
+        def predict_part(part: slice) -> np.ndarray:
+            at, start = rows[part], None if first is None else first[part]
+            inputs = {w: series.inputs(at, w, self.recipe, first=start) for w in {m.window for m in self.members}}
+            rul = self.scale * np.mean([predict(m.network, inputs[m.window]) for m in self.members], 0)
+            return (rul + forest_prediction(self.forests, series, at, self.recipe, start)) / 2 if self.forests else rul
+
+        return np.concatenate(in_threads(predict_part, chunks(len(rows), 512), series.device.type == "cpu"))
 
 
 def _row_weights(pipeline: Pipeline, window: int, n_neighbors: int, in_service: Series | None) -> np.ndarray:
@@ -73,7 +83,7 @@ def train_ensemble(
     in_service: Series | None = None,
     start_from: Callable[[nn.Module, int, list[str]], None] | None = None,
     progress: bool = False,
-) -> tuple[list[Member], HeldOut]:
+) -> tuple[Ensemble, HeldOut]:
     """`start_from(network, n, sensors)` may set the n-th network's first weights."""
     fleet, recipe, series = pipeline.fleet, pipeline.recipe, pipeline.series
     fold_of_row = fleet.folds(recipe.folds, pipeline.seed)[fleet.unit_of_row]
@@ -100,21 +110,31 @@ def train_ensemble(
             start_from(member.network, n, pipeline.scaler.sensors)
 
         def validate() -> float:
-            truth = np.minimum(pipeline.remaining[checks[fold]], pipeline.cap) / pipeline.scale
-            return float(np.mean((mean_prediction([member], series, checks[fold], recipe) - truth) ** 2))
+            truth = np.minimum(pipeline.remaining[checks[fold]], pipeline.cap)
+            return rmse(Ensemble([member], [], recipe, pipeline.scale).predict(series, checks[fold]), truth)
 
         train(member.network, pipeline.augmented(rows, length, rng), recipe, batches, seed, validate)
         bar.update()
         return member
 
+    def train_forest(fold: int) -> Forest:
+        rng = np.random.default_rng([pipeline.seed, len(plan) + fold])
+        rows = np.flatnonzero(fold_of_row != fold)
+        rows = np.sort(rng.permutation(rows)[:MAX_ROWS])
+        rul, running = pipeline.remaining[rows], ~failed[rows]
+        if running.any():  # trees cannot learn from a bound, so the networks say how far beyond it the unit lasts
+            rul[running] = np.maximum(rul[running], ensemble.of_fold(fold).predict(series, rows[running]))
+        first = pipeline.late_starts(rows, recipe.late_starts, rng)
+        return Forest.fit(series, rows, np.minimum(rul, pipeline.cap), recipe, first, int(rng.integers(2**31)))
+
     with bar:
         members = in_threads(train_member, range(len(plan)), uses_tape(recipe, series.device))
+        if not all(p.isfinite().all() for member in members for p in member.network.parameters()):
+            raise InputError("training diverged; lower the recipe's learning rate")
+        ensemble = Ensemble(members, [], recipe, pipeline.scale)
+        ensemble = ensemble._replace(forests=in_threads(train_forest, folds if recipe.trees else []))
     rng, results = np.random.default_rng(pipeline.seed), []
     for fold, rows in enumerate(checks):
-        own = [m for m in members if m.fold == fold]
         starts = None, pipeline.late_starts(rows, 1, rng)
-        results.append([rows, *(mean_prediction(own, series, rows, recipe, s) * pipeline.scale for s in starts)])
-    held_out = HeldOut(*map(np.concatenate, zip(*results, strict=True)))
-    if not np.isfinite(held_out.predicted).all():
-        raise InputError("training diverged; lower the recipe's learning rate")
-    return members, held_out
+        results.append([rows, *(ensemble.of_fold(fold).predict(series, rows, first) for first in starts)])
+    return ensemble, HeldOut(*map(np.concatenate, zip(*results, strict=True)))

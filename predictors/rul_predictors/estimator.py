@@ -16,7 +16,7 @@ from rul_predictors.data.fleet import Fleet
 from rul_predictors.data.loading import Data, load_fleet
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import BASELINE_SHARE, Series
-from rul_predictors.ensemble import mean_prediction, train_ensemble
+from rul_predictors.ensemble import train_ensemble
 from rul_predictors.errors import InputError
 from rul_predictors.explanation import Explanation, explain
 from rul_predictors.intervals import Calibration
@@ -28,7 +28,7 @@ from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
 
 
 class RULPredictor:
-    """An ensemble of networks with conformal intervals. RUL is in the fleet's own unit of time.
+    """An ensemble of networks and trees, with conformal intervals. RUL is in the fleet's own unit of time.
 
     Args:
         window: L, in sampling steps. The default follows the fleet's median life.
@@ -71,11 +71,11 @@ class RULPredictor:
 
     def fine_tune(self, data: Data, for_units: Data = None) -> Self:
         """A new predictor for a second fleet, which starts from this one's weights. Its sensors may be others."""
-        source, tuned = self.model, copy.copy(self)
+        source, members, tuned = self.model, self.model.ensemble.members, copy.copy(self)
         tuned.window = tuned.n_neighbors = tuned.rul_cap = None  # these belong to a fleet
 
         def start_from(network: nn.Module, n: int, sensors: list[str]) -> None:
-            old, new = source.members[n % len(source.members)].network.state_dict(), network.state_dict()
+            old, new = members[n % len(members)].network.state_dict(), network.state_dict()
             other_inputs = ("sensors_in", "context_in", "convolutions.0") * (sensors != source.scaler.sensors)
             fitting = [name for name in old if old[name].shape == new[name].shape and not name.startswith(other_inputs)]
             network.load_state_dict({name: old[name] for name in fitting}, strict=False)
@@ -89,7 +89,7 @@ class RULPredictor:
             pipeline = Pipeline(fleet, self.recipe, cap, self.device, self.seed)
             scaler = pipeline.scaler
             in_service = None if for_units is None else self._series(load_fleet(for_units, split="test"), scaler)
-            members, held = train_ensemble(pipeline, window, n_neighbors, in_service, start_from, self.progress)
+            ensemble, held = train_ensemble(pipeline, window, n_neighbors, in_service, start_from, self.progress)
             attention = pipeline.attention
         truth, units = np.minimum(pipeline.remaining[held.rows], pipeline.cap), fleet.unit_of_row[held.rows]
         usual, late = (Calibration.fit(p, truth, units, pipeline.cap, self.level) for p in held[1:])
@@ -98,11 +98,10 @@ class RULPredictor:
         arrays = (a.cpu().numpy() for a in (pipeline.series.ages, pipeline.series.values))
         library = Library(list(fleet.units), fleet.offsets, fleet.failed, fleet.time, *arrays)
         self._model = Model(
-            *(self.recipe, scaler, members, attention, usual, late, library, window, n_neighbors),
+            *(ensemble, scaler, attention, usual, late, library, window, n_neighbors),
             rul_cap=float(cap) if cap and np.isfinite(cap) else None,
             level=self.level,
             seed=int(self.seed),
-            scale=pipeline.scale,
             validation={name: summary[name] for name in ("rmse", "mae", "r2", "width")},
         )
         return self
@@ -115,7 +114,7 @@ class RULPredictor:
         model, step = self.model, self.model.scaler.step
         with isolated():
             series = self._series(fleet, model.scaler)
-            predicted = mean_prediction(model.members, series, rows, model.recipe) * model.scale
+            predicted = model.ensemble.predict(series, rows)
         first_age = series.ages.cpu().numpy()[fleet.offsets[fleet.unit_of_row[rows]]]
         late, cap = first_age > 1 + BASELINE_SHARE * model.scaler.life, (model.rul_cap or np.inf) / step
         bounds = np.where(late, model.late_calibration.bounds(predicted, cap), model.calibration.bounds(predicted, cap))

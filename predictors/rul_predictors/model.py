@@ -13,9 +13,10 @@ import torch
 from rul_predictors.data.conditions import Conditions
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import input_shape
-from rul_predictors.ensemble import Member
+from rul_predictors.ensemble import Ensemble, Member
 from rul_predictors.errors import InputError
 from rul_predictors.files import holds_work, write_atomically
+from rul_predictors.forest import Forest
 from rul_predictors.intervals import Calibration
 from rul_predictors.networks.build import build_network
 from rul_predictors.settings import DualAttentionSize, HybridSize, NetworkFactory, Recipe
@@ -40,9 +41,8 @@ class Library:
 
 @dataclass(frozen=True)
 class Model:
-    recipe: Recipe
+    ensemble: Ensemble
     scaler: Scaler
-    members: list[Member]
     attention: SensorAttention | None
     calibration: Calibration
     late_calibration: Calibration  # for units whose logs begin in mid-life
@@ -52,11 +52,14 @@ class Model:
     rul_cap: float | None
     level: float
     seed: int
-    scale: float  # networks predict RUL in steps, divided by this
     validation: dict[str, float]
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.ensemble.recipe
 
-_PLAIN = ("window", "n_neighbors", "rul_cap", "level", "seed", "scale", "validation")
+
+_PLAIN = ("window", "n_neighbors", "rul_cap", "level", "seed", "validation")
 _PARTS = {"scaler": Scaler, "calibration": Calibration, "late_calibration": Calibration, "library": Library}
 
 
@@ -81,14 +84,18 @@ def save_model(model: Model, folder: Path, overwrite: bool) -> None:
         "validation": {name: value for name, value in model.validation.items() if np.isfinite(value)},
         "recipe": {f.name: getattr(model.recipe, f.name) for f in fields(Recipe) if f.name != "architecture"},
         "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
-        "members": [{"window": m.window, "fold": m.fold} for m in model.members],
+        "members": [{"window": m.window, "fold": m.fold} for m in model.ensemble.members],
+        "forests": len(model.ensemble.forests),
+        "scale": model.ensemble.scale,
     }
     tensors = {}
+    for n, forest in enumerate(model.ensemble.forests):
+        tensors |= {f"forest{n}/{name}": torch.tensor(array) for name, array in vars(forest).items()}
     for part in _PARTS:
         values = asdict(getattr(model, part))
         manifest[part] = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
         tensors |= {f"{part}/{name}": torch.tensor(values[name]) for name in values.keys() - manifest[part].keys()}
-    modules = {"attention": model.attention, **{str(n): m.network for n, m in enumerate(model.members)}}
+    modules = {"attention": model.attention, **{str(n): m.network for n, m in enumerate(model.ensemble.members)}}
     for part, module in modules.items():
         tensors |= {f"{part}/{name}": value for name, value in (module.state_dict() if module else {}).items()}
     weights = safetensors.torch.save({name: value.cpu().contiguous().clone() for name, value in tensors.items()})
@@ -125,10 +132,13 @@ def _assemble(manifest: dict[str, Any], tensors: dict[str, torch.Tensor], device
     def under(part: str) -> dict[str, torch.Tensor]:
         return {name.removeprefix(f"{part}/"): value for name, value in tensors.items() if name.startswith(f"{part}/")}
 
+    def arrays(part: str) -> dict[str, np.ndarray]:
+        return {name: value.numpy() for name, value in under(part).items()}
+
     def with_tuples(settings: dict[str, Any]) -> dict[str, Any]:
         return {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
 
-    parts = {part: kind(**manifest[part], **{n: t.numpy() for n, t in under(part).items()}) for part, kind in _PARTS.items()}
+    parts = {part: kind(**manifest[part], **arrays(part)) for part, kind in _PARTS.items()}
     parts["scaler"] = replace(parts["scaler"], conditions=Conditions(**manifest["scaler"]["conditions"]))
     if manifest["architecture"]:
         kind, size = manifest["architecture"]
@@ -142,4 +152,5 @@ def _assemble(manifest: dict[str, Any], tensors: dict[str, torch.Tensor], device
     if under("attention"):
         attention = SensorAttention(sensors).requires_grad_(False).to(device)
         attention.load_state_dict(under("attention"))
-    return Model(recipe, members=members, attention=attention, **parts, **{name: manifest[name] for name in _PLAIN})
+    forests = [Forest(**arrays(f"forest{n}")) for n in range(manifest["forests"])]
+    return Model(Ensemble(members, forests, recipe, manifest["scale"]), attention=attention, **parts, **{name: manifest[name] for name in _PLAIN})

@@ -10,7 +10,6 @@ from rul_predictors.data.fleet import Fleet
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import Inputs, Series
 from rul_predictors.errors import InputError
-from rul_predictors.lanes import WIDTH
 from rul_predictors.settings import Recipe
 from rul_predictors.similarity.attention import SensorAttention, train_attention
 from rul_predictors.similarity.retrieval import Neighbors, Segments, find_neighbors
@@ -46,6 +45,12 @@ class Pipeline:
         self.remaining = (fleet.remaining / self.scaler.step).round(4)
         self.candidates = spread_evenly(np.arange(len(fleet.time)), self.affordable(MAX_CANDIDATES, recipe.points or 64))
 
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """Each sensor's standard deviation about its trend, from the usual change between readings."""
+        rows = spread_evenly(np.arange(1, len(self.fleet.time)), MAX_CANDIDATES)
+        return np.median((self.series.values[rows] - self.series.values[rows - 1]).abs().cpu().numpy(), 0) * 1.05
+
     def affordable(self, windows: int, points: int) -> int:
         return min(windows, max(1024, MAX_VALUES // (points * len(self.scaler.sensors))))
 
@@ -55,8 +60,8 @@ class Pipeline:
         if self.recipe.neighbors == "equal":
             return None
         rng = np.random.default_rng(self.seed)
-        rows = rng.choice(sample_rows(self.fleet, MAX_CANDIDATES), (64, WIDTH))
-        lengths = np.repeat(rng.uniform(0.1, 0.75, len(rows)), WIDTH)
+        rows = rng.choice(sample_rows(self.fleet, MAX_CANDIDATES), (16, 128))
+        lengths = np.repeat(rng.uniform(0.1, 0.75, len(rows)), rows.shape[1])
         windows = self.series.inputs(rows.ravel(), max(2, round(self.scaler.life)), Recipe(), stretch=1 / lengths).windows
         labels = torch.as_tensor(np.minimum(self.remaining[rows], self.cap))
         return train_attention(windows.unflatten(0, rows.shape), labels, self.fleet.unit_of_row[rows])
@@ -80,7 +85,8 @@ class Pipeline:
         remaining = self.remaining[rows] * stretch
         censored = ~self.fleet.failed[self.fleet.unit_of_row[rows]] & (remaining < self.cap)
         arrays = np.minimum(remaining, self.cap) / self.scale, censored
-        return Examples(inputs, *(torch.as_tensor(a, dtype=torch.float32, device=self.series.device) for a in arrays))
+        labels, flags = (torch.as_tensor(a, dtype=torch.float32, device=self.series.device) for a in arrays)
+        return Examples(inputs, labels, flags, self.noise)
 
     def late_starts(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
         """A first visible row for each window: its unit's first, or for this share of them a later one."""

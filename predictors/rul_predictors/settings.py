@@ -65,7 +65,7 @@ class Recipe:
     architecture: HybridSize | DualAttentionSize | NetworkFactory = HybridSize()
 
     # What the network reads
-    scaling: str = "standard"  # or "minmax"
+    scaling: str = "ranks"  # normal scores; or "standard", "minmax"
     by_condition: bool = True  # scale within each operating condition
     points: int | None = 12  # points a window; None gives one for each sampling step
     smooth: bool = True  # FAR; False samples the raw signal
@@ -77,14 +77,14 @@ class Recipe:
     background: float = 0.5  # how often other windows are drawn, relative to the personalised set
     stretch: float = 0.15  # lives are stretched in time by up to this share
     late_starts: float = 0.05  # share of windows whose unit's early rows are hidden
-    noise: float = 0.1  # added to the inputs, in scaled units
+    noise: float = 0.25  # added to the inputs, as a share of each sensor's own noise
 
     # How it trains
-    batches: int = 1500  # a network, in the final fit
+    batches: int = 800  # a network, in the final fit
     epochs: int | None = None  # if set, replaces `batches`
     quick_batches: int = 160  # in an env step
     batch_size: int = 128
-    learning_rate: float = 0.01
+    learning_rate: float = 0.02
     weight_decay: float = 0.05
     schedule: str = "cosine"  # or "restarts" (cosine with warm restarts), "constant"
     patience: int | None = None  # epochs without progress on held-out units before stopping
@@ -92,18 +92,19 @@ class Recipe:
     # The final ensemble: one network for each fold and window scale
     folds: int = 6  # the units are split into this many groups
     trained_folds: int | None = None  # train only the first few folds
-    window_scales: tuple[float, ...] = (0.6, 1.0, 1.5)
+    window_scales: tuple[float, ...] = (0.4, 0.7, 1.0, 1.5)
+    trees: int = 32  # for each fold; their mean counts as much as the networks'. 0 leaves the networks alone
 
     def __post_init__(self) -> None:
         choices = {
-            "scaling": ("standard", "minmax"),
+            "scaling": ("ranks", "standard", "minmax"),
             "neighbors": ("attention", "equal", "random", "all"),
             "schedule": ("cosine", "restarts", "constant"),
         }
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} must be one of {', '.join(allowed)}; got {getattr(self, name)!r}")
-        least = {"points": 2, "batches": 1, "epochs": 1, "quick_batches": 1, "batch_size": 1, "folds": 2}
+        least = {"points": 2, "batches": 1, "epochs": 1, "quick_batches": 1, "batch_size": 1, "folds": 2, "trees": 0}
         for name, bound in least.items():
             if getattr(self, name) is not None and getattr(self, name) < bound:
                 raise InputError(f"{name} must be at least {bound}; got {getattr(self, name)}")
@@ -111,7 +112,7 @@ class Recipe:
 
 _PAPER = Recipe(
     points=None, age=False, baseline=False, background=0, stretch=0, late_starts=0, noise=0, by_condition=False,
-    learning_rate=1e-3, folds=10, trained_folds=1, window_scales=(1.0,),
+    scaling="standard", trees=0, learning_rate=1e-3, folds=10, trained_folds=1, window_scales=(1.0,),
 )  # fmt: skip
 _DUAL = replace(
     _PAPER, architecture=DualAttentionSize(), scaling="minmax", smooth=False, neighbors="all",
@@ -120,6 +121,7 @@ _DUAL = replace(
 
 PRESETS = {
     "hybrid": Recipe(),
+    "hybrid-alone": Recipe(trees=0),
     "hybrid-paper": replace(
         _PAPER,
         architecture=HybridSize(64, (64, 128, 256, 512), (3, 5, 7, 9), (64, 128, 256), heads=8, fusion=512, head=128),
@@ -136,7 +138,7 @@ def find_recipe(network: str | Recipe | NetworkFactory) -> Recipe:
     if isinstance(network, Recipe):
         return network
     if callable(network):
-        return Recipe(architecture=network)
+        return Recipe(architecture=network, trees=0)
     if network not in PRESETS:
         raise InputError(f"unknown network {network!r}; choose from {', '.join(PRESETS)}")
     return PRESETS[network]

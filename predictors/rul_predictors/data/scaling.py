@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from rul_predictors.data.conditions import Conditions
 from rul_predictors.data.fleet import DAYS, ROWS, Fleet
@@ -14,6 +15,7 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.settings import Recipe
 
 _MIN_ROWS = 30  # a condition with fewer rows borrows the others' spread
+_LEVELS = np.linspace(0.002, 0.998, 65)  # of the quantiles that normal scores are interpolated between
 
 
 def _usual_range(values: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -27,6 +29,18 @@ def _is_wild(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarra
     return (reach > 0) & ((values < low - reach) | (values > high + reach))
 
 
+def _normal_scores(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Spread each sensor's common values apart and draw its rare ones in. Tied quantiles share their mean level."""
+    scores = np.empty_like(values)
+    for sensor, column in enumerate(quantiles.T):
+        knots, tie = np.unique(column, return_inverse=True)
+        if len(knots) == 1:  # a sensor that is nearly always at rest
+            scores[:, sensor] = values[:, sensor]
+        else:
+            scores[:, sensor] = np.interp(values[:, sensor], knots, ndtri(np.bincount(tie, _LEVELS) / np.bincount(tie)))
+    return scores
+
+
 @dataclass(frozen=True)
 class Scaler:
     """All that is learnt from the training units' raw values. The arrays' last axis is the sensor."""
@@ -36,6 +50,7 @@ class Scaler:
     centre: np.ndarray  # (conditions, 1 + continuous settings, sensors): the offset, then the slopes
     spread: np.ndarray  # (conditions, sensors)
     limits: np.ndarray  # (2, sensors): the usual range of scaled values
+    quantiles: np.ndarray  # (levels, sensors) of the scaled values; empty unless they become normal scores
     magnitude: np.ndarray  # (2, sensors): the least and the greatest median size of a unit's raw values
     time_unit: str
     step: float  # in the user's unit of time
@@ -77,6 +92,7 @@ class Scaler:
             centre=centre[..., keep],
             spread=spread[:, keep],
             limits=np.empty(0),
+            quantiles=np.empty(0),
             magnitude=sizes[:, keep],
             time_unit=fleet.time_unit,
             step=fleet.step,
@@ -84,7 +100,10 @@ class Scaler:
             longest=float(fleet.remaining.max() / fleet.step + 1),
             origin=origin if abs(origin) <= 0.25 * fleet.life * fleet.step else None,
         )
-        return replace(scaler, limits=np.array(_usual_range(pd.DataFrame(scaler._standardise(fleet)))))
+        scaler = replace(scaler, limits=np.array(_usual_range(pd.DataFrame(scaler._standardise(fleet)))))
+        if recipe.scaling != "ranks":
+            return scaler
+        return replace(scaler, quantiles=np.quantile(scaler.values(fleet), _LEVELS, axis=0, method="nearest"))
 
     def _standardise(self, fleet: Fleet) -> np.ndarray:
         condition, drivers = self.conditions.assign(fleet)
@@ -103,7 +122,8 @@ class Scaler:
         values = np.clip(values, self.limits[0] - reach, self.limits[1] + reach)
         if np.isnan(values).any():
             values = pd.DataFrame(values).groupby(fleet.unit_of_row).ffill().fillna(0).to_numpy()
-        return values.round(5).astype(np.float32)  # rounded, so that a sensor's unit leaves no trace
+        values = values.round(4).astype(np.float32)  # rounded, so that a sensor's unit leaves no trace
+        return _normal_scores(values, self.quantiles) if self.quantiles.size else values
 
     def ages(self, fleet: Fleet) -> np.ndarray:
         """Each row's age in steps; 1 at a new unit's first row."""

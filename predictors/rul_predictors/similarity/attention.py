@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rul_predictors.lanes import to_blocks
 from rul_predictors.runtime import seeded
-from rul_predictors.similarity import kernels
-from rul_predictors.similarity.dtw import by_sensor
+from rul_predictors.similarity.dtw import attention_dtw
 
 SUMMARY, HIDDEN, KEY = 4, 8, 2  # the MLP's input, hidden and output widths
+SWAY = 0.5  # how far a window can move its sensor's key
+EVENNESS = 0.08  # the weight of the entropy, which keeps the weights from collapsing onto one sensor
 
 
 class SensorAttention(nn.Module):
@@ -26,7 +26,7 @@ class SensorAttention(nn.Module):
         # The means of the window's quarters, so that one MLP serves any number of points.
         pooling = nn.functional.adaptive_avg_pool1d(torch.eye(windows.shape[1]), SUMMARY).to(windows.device)
         hidden = (self.first(windows.transpose(1, 2) @ pooling) + self.identity).relu()
-        return (self.second(hidden) * 0.2 + self.offset).clamp(-2.5, 2.5)  # bounded, so Eq. 21 cannot overflow
+        return self.second(hidden).tanh() * SWAY + self.offset.clamp(-2.5, 2.5)
 
 
 def sensor_weights(query_keys: Tensor, candidate_keys: Tensor) -> Tensor:
@@ -34,26 +34,26 @@ def sensor_weights(query_keys: Tensor, candidate_keys: Tensor) -> Tensor:
     return (query_keys * candidate_keys).sum(-1).softmax(-1)
 
 
-def train_attention(windows: Tensor, labels: Tensor, units: np.ndarray, steps: int = 60) -> SensorAttention:
-    """Make the weighted distance between two units' windows correlate with the difference of their RULs.
+def train_attention(windows: Tensor, labels: Tensor, units: np.ndarray, steps: int = 64) -> SensorAttention:
+    """Make the windows that are near under the weighted distance near in RUL too.
 
-    `windows` (G, WIDTH, T, U) come in groups, within which every pair is compared; `labels` and `units` are (G, WIDTH).
+    The loss is the error of predicting each window's RUL from other units' windows, weighted by a softmax of their
+    distances. `windows` (G, N, T, U) come in groups, within which all pairs are compared; `labels` and `units` are (G, N).
     """
-    groups, width, _, sensors = windows.shape
-    flat = windows.flatten(0, 1).cpu()
-    curves, distances = by_sensor(flat), np.empty((groups * width, sensors, width), np.float32)
-    kernels.pairs(curves, np.repeat(to_blocks(curves), width, 0), distances)
-    by_pair = torch.from_numpy(distances).view(groups, width, sensors, width).transpose(1, 2).contiguous()
-    apart = torch.from_numpy(units[:, :, None] != units[:, None]).float()
-    gaps = (labels[:, :, None] - labels[:, None]).abs().float().cpu()
-    attention = SensorAttention(sensors)
-    optimizer = torch.optim.AdamW(attention.parameters(), lr=0.04, weight_decay=0.01, fused=True)
+    groups, sensors = windows.cpu(), windows.shape[3]
+    by_pair = [torch.stack([attention_dtw(x, x, 1) for x in group.split(1, 2)]) / windows.shape[2] for group in groups]
+    own_unit = torch.from_numpy(units[:, :, None] == units[:, None])
+    labels = ((labels - labels.mean()) / labels.std().clamp(min=1e-6)).float().cpu()
+    attention, sharpness = SensorAttention(sensors), nn.Parameter(torch.tensor(2.5))
+    optimizer = torch.optim.AdamW([*attention.parameters(), sharpness], lr=0.04, weight_decay=0.01, fused=True)
     for step in range(steps):
-        part = slice(at := 4 * step % groups, at + 4)
-        keys = attention(flat.view(windows.shape)[part].flatten(0, 1)).unflatten(0, (-1, width)).transpose(1, 2)
-        distance = ((keys @ keys.transpose(2, 3)).softmax(1) * by_pair[part]).sum(1)
-        centred = [(x - (x * apart[part]).sum() / apart[part].sum().clamp(min=1)) * apart[part] for x in (distance, gaps[part])]
+        n = step % len(groups)
+        keys = attention(groups[n]).transpose(0, 1)
+        logs = (keys @ keys.transpose(1, 2)).log_softmax(0)
+        weights = logs.exp()
+        nearness = (-sharpness.exp() * (weights * by_pair[n]).sum(0)).masked_fill(own_unit[n], -1e4).softmax(1)
+        error, entropy = (nearness @ labels[n] - labels[n]).square().mean(), -(weights * logs).sum(0).mean()
         optimizer.zero_grad()
-        (-torch.cosine_similarity(centred[0].flatten(), centred[1].flatten(), 0)).backward()
+        ((error + 1e-6).log() - EVENNESS * entropy).backward()
         optimizer.step()
     return attention.to(windows.device).requires_grad_(False)

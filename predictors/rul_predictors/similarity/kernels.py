@@ -158,13 +158,3 @@ def _bound_block(query: Any, keys: Any, low: Any, high: Any, block: Any, block_k
         rest = fma(load(weights, u), _lower_bound(query[u], splat(low[u]), splat(high[u]), block[u]), rest)
         store(bounds, u, rest)
     return scale
-
-
-@kernel
-def pairs(queries: Any, blocks: Any, out: Any) -> None:
-    """out[q, u, lane] = DTW of query q's sensor u with that of each candidate in block q."""
-    row = np.empty((blocks.shape[2], WIDTH), np.float32)
-    for q in range(len(queries)):
-        for u in range(queries.shape[1]):
-            _warp(queries[q, u], blocks[q, u], row)
-            out[q, u] = row[-1]

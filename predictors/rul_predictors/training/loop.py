@@ -22,6 +22,7 @@ class Examples(NamedTuple):
     inputs: Inputs
     labels: Tensor  # scaled RUL
     censored: Tensor  # 1 where the label is only a lower bound
+    noise: np.ndarray  # each sensor's, from one reading to the next
 
 
 def learning_rate(recipe: Recipe, progress: float, epoch: float) -> float:
@@ -56,7 +57,8 @@ def train(
     table = torch.cat([windows.flatten(1), context, examples.labels[:, None], examples.censored[:, None]], 1)
     rng, per_epoch = np.random.default_rng(seed), math.ceil(len(table) / size)
     noise = np.zeros((_NOISE_ROWS + size, table.shape[1]), np.float32)
-    noise[:, : windows[0].numel()] = recipe.noise * rng.standard_normal((len(noise), windows[0].numel()), np.float32)
+    spread = np.tile(recipe.noise * examples.noise, windows.shape[1])
+    noise[:, : len(spread)] = spread * rng.standard_normal((len(noise), len(spread)), np.float32)
     jitter, offsets = torch.as_tensor(noise, device=device), rng.integers(_NOISE_ROWS, size=batches)
     shuffles = [rng.permutation(len(table)) for _ in range(math.ceil(batches * size / len(table)))]
     order = torch.as_tensor(np.concatenate(shuffles), device=device)
@@ -83,4 +85,6 @@ def train(
                     break
     if best_weights:
         network.load_state_dict(best_weights)
+    for parameter in network.parameters():  # aligned as after loading, so that both round alike
+        parameter.data = parameter.data.clone()
     network.eval()
