@@ -1,7 +1,8 @@
 """Remaining useful life from a fleet's logs. Each name loads on first use, so that the import is quick."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from rul_predictors.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rul_predictors.data.fleet import Fleet as Fleet
@@ -14,21 +15,15 @@ if TYPE_CHECKING:
     from rul_predictors.settings import Recipe as Recipe
     from rul_predictors.similarity.dtw import attention_dtw as attention_dtw
 
-_HOMES = {
-    "Fleet": "data.fleet",
-    "load_fleet": "data.loading",
-    "simulate_fleet": "data.simulated",
-    "DataWarning": "errors",
-    "InputError": "errors",
-    "RULPredictor": "estimator",
-    "PRESETS": "settings",
-    "Recipe": "settings",
-    "attention_dtw": "similarity.dtw",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__all__, __getattr__ = lazy_names(
+    __name__,
+    Fleet="data.fleet",
+    load_fleet="data.loading",
+    simulate_fleet="data.simulated",
+    DataWarning="errors",
+    InputError="errors",
+    RULPredictor="estimator",
+    PRESETS="settings",
+    Recipe="settings",
+    attention_dtw="similarity.dtw",
+)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,23 +11,25 @@ from tqdm import tqdm
 
 from rul_predictors.data.windows import Series, input_shape
 from rul_predictors.errors import InputError
-from rul_predictors.forest import MAX_ROWS, Forest, forest_prediction
+from rul_predictors.forest import MAX_ROWS, Forest, features
 from rul_predictors.metrics import rmse
 from rul_predictors.networks.build import build_network
 from rul_predictors.pipeline import MAX_QUERIES, Pipeline, sample_rows, spread_evenly
 from rul_predictors.runtime import chunks, in_threads
 from rul_predictors.settings import Recipe
 from rul_predictors.similarity.retrieval import Segments
+from rul_predictors.target import Target
 from rul_predictors.training.engines import uses_tape
 from rul_predictors.training.loop import predict, train
 
-MAX_EXAMPLES = 60_000  # a network
+MAX_EXAMPLES = 32_768  # a network
 _CHECKS = 2048  # held-out windows a fold
 
 
 class Member(NamedTuple):
     network: nn.Module
     window: int
+    baseline: bool
     fold: int  # the fold of units that it never saw
 
 
@@ -42,7 +45,7 @@ class Ensemble(NamedTuple):
     members: list[Member]
     forests: list[Forest]  # one for each fold, or none
     recipe: Recipe
-    scale: float  # networks predict RUL in steps, divided by this
+    target: Target
 
     def of_fold(self, fold: int) -> "Ensemble":
         return self._replace(members=[m for m in self.members if m.fold == fold], forests=self.forests[fold : fold + 1])
@@ -52,9 +55,13 @@ class Ensemble(NamedTuple):
 
         def predict_part(part: slice) -> np.ndarray:
             at, start = rows[part], None if first is None else first[part]
-            inputs = {w: series.inputs(at, w, self.recipe, first=start) for w in {m.window for m in self.members}}
-            rul = self.scale * np.mean([predict(m.network, inputs[m.window]) for m in self.members], 0)
-            return (rul + forest_prediction(self.forests, series, at, self.recipe, start)) / 2 if self.forests else rul
+            views = {(m.window, m.baseline) for m in self.members}
+            inputs = {(w, b): series.inputs(at, w, replace(self.recipe, baseline=b), first=start) for w, b in views}
+            outputs = [np.mean([predict(m.network, inputs[m.window, m.baseline]) for m in self.members], 0)]
+            if self.forests:
+                x = features(series, at, self.recipe, start)
+                outputs.append(np.mean([forest.predict(x) for forest in self.forests], 0))
+            return self.target.decode(np.mean(outputs, 0), series, at)
 
         return np.concatenate(in_threads(predict_part, chunks(len(rows), 512), series.device.type == "cpu"))
 
@@ -91,11 +98,13 @@ def train_ensemble(
     failed = fleet.failed[fleet.unit_of_row]
     checks = [spread_evenly(np.flatnonzero(failed & (fold_of_row == fold)), _CHECKS) for fold in folds]
     weights = _row_weights(pipeline, window, n_neighbors, in_service)
-    plan = [(max(2, round(window * scale)), fold) for fold in folds for scale in recipe.window_scales]
+    views = [(window, recipe.baseline), *((max(2, round(window * scale)), True) for scale in recipe.baseline_scales)]
+    plan = [(*view, fold) for fold in folds for view in views]
     bar = tqdm(total=len(plan), desc="Training", unit="network", disable=not progress, leave=False)
 
     def train_member(n: int) -> Member:
-        (length, fold), rng = plan[n], np.random.default_rng([pipeline.seed, n])
+        (length, baseline, fold), rng = plan[n], np.random.default_rng([pipeline.seed, n])
+        recipe = replace(pipeline.recipe, baseline=baseline)
         shape, seed = input_shape(recipe, series.values.shape[1], length), int(rng.integers(2**31))
         rows = np.flatnonzero((fold_of_row != fold) & (weights > 0))
         if not len(rows):
@@ -105,15 +114,15 @@ def train_ensemble(
         if recipe.stretch or len(rows) > count or np.ptp(weights[rows]):
             shares = np.cumsum(weights[rows])  # systematic sampling: each row gets its share, to within one
             rows = rows[np.searchsorted(shares, (np.arange(count) + rng.random()) * shares[-1] / count * (1 - 1e-12))]
-        member = Member(build_network(recipe, *shape, seed), length, fold)
+        member = Member(build_network(recipe, *shape, seed), *plan[n])
         if start_from:
             start_from(member.network, n, pipeline.scaler.sensors)
 
         def validate() -> float:
             truth = np.minimum(pipeline.remaining[checks[fold]], pipeline.cap)
-            return rmse(Ensemble([member], [], recipe, pipeline.scale).predict(series, checks[fold]), truth)
+            return rmse(Ensemble([member], [], recipe, pipeline.target).predict(series, checks[fold]), truth)
 
-        train(member.network, pipeline.augmented(rows, length, rng), recipe, batches, seed, validate)
+        train(member.network, pipeline.augmented(rows, length, recipe, rng), recipe, batches, seed, validate)
         bar.update()
         return member
 
@@ -125,13 +134,14 @@ def train_ensemble(
         if running.any():  # trees cannot learn from a bound, so the networks say how far beyond it the unit lasts
             rul[running] = np.maximum(rul[running], ensemble.of_fold(fold).predict(series, rows[running]))
         first = pipeline.late_starts(rows, recipe.late_starts, rng)
-        return Forest.fit(series, rows, np.minimum(rul, pipeline.cap), recipe, first, int(rng.integers(2**31)))
+        labels = pipeline.target.encode(np.minimum(rul, pipeline.cap), series, rows)
+        return Forest.fit(features(series, rows, recipe, first), labels, recipe.trees, int(rng.integers(2**31)))
 
     with bar:
         members = in_threads(train_member, range(len(plan)), uses_tape(recipe, series.device))
         if not all(p.isfinite().all() for member in members for p in member.network.parameters()):
             raise InputError("training diverged; lower the recipe's learning rate")
-        ensemble = Ensemble(members, [], recipe, pipeline.scale)
+        ensemble = Ensemble(members, [], recipe, pipeline.target)
         ensemble = ensemble._replace(forests=in_threads(train_forest, folds if recipe.trees else []))
     rng, results = np.random.default_rng(pipeline.seed), []
     for fold, rows in enumerate(checks):

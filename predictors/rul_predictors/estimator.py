@@ -24,7 +24,7 @@ from rul_predictors.lattice import check_point, default_point
 from rul_predictors.model import Library, Model, load_model, save_model
 from rul_predictors.pipeline import Pipeline
 from rul_predictors.runtime import find_device, isolated
-from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
+from rul_predictors.settings import NetworkFactory, Recipe, check_cap, check_whole, find_recipe
 
 
 class RULPredictor:
@@ -54,8 +54,9 @@ class RULPredictor:
     ) -> None:
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1; got {level}")
-        self.window, self.n_neighbors, self.rul_cap, self.level = window, n_neighbors, rul_cap, level
-        self.recipe, self.seed, self.device, self.progress = find_recipe(network), seed, find_device(device), progress
+        self.window, self.n_neighbors, self.level, self.progress = window, n_neighbors, level, progress
+        self.rul_cap = None if rul_cap is None else check_cap(rul_cap)
+        self.recipe, self.seed, self.device = find_recipe(network), check_whole("seed", seed, 0), find_device(device)
         self._model: Model | None = None
 
     @property
@@ -101,7 +102,7 @@ class RULPredictor:
             *(ensemble, scaler, attention, usual, late, library, window, n_neighbors),
             rul_cap=float(cap) if cap and np.isfinite(cap) else None,
             level=self.level,
-            seed=int(self.seed),
+            seed=self.seed,
             validation={name: summary[name] for name in ("rmse", "mae", "r2", "width")},
         )
         return self

@@ -12,24 +12,17 @@ from rul_predictors.settings import Recipe
 
 MAX_ROWS = 8192  # a fold
 _SPANS = 0.05, 0.15, 0.3, 0.5  # window lengths, as shares of the median life
-_HEAD_START = 0.1  # of the median life; added to age, so that a new unit's share of life left stays below 1
-_HALVES = Recipe(points=4)
+_HALVES = Recipe(points=4, baseline=True)
 
 
 def features(series: Series, rows: np.ndarray, recipe: Recipe, first: np.ndarray | None = None) -> np.ndarray:
     """The context, each sensor's level and trend over several spans, and its drift from the unit's baseline."""
     shape, columns = replace(_HALVES, age=recipe.age, smooth=recipe.smooth), []
     for span in _SPANS:
-        windows, context = series.inputs(rows, max(2, round(span * series.life)), shape, first=first)
+        windows, context = series.linear.inputs(rows, max(2, round(span * series.life)), shape, first=first)
         columns += [windows.mean(1), windows[:, 2:].mean(1) - windows[:, :2].mean(1)]
     drift = columns[0] - context[:, -series.values.shape[1] :]
     return torch.cat([context, drift, *columns], 1).cpu().numpy().round(4)
-
-
-def _age(series: Series, rows: np.ndarray, recipe: Recipe) -> np.ndarray:
-    if not recipe.age:
-        return np.full(len(rows), series.life)
-    return series.ages[rows].clamp(min=0).cpu().numpy() + _HEAD_START * series.life
 
 
 @njit(nogil=True, cache=True, boundscheck=True)
@@ -46,10 +39,7 @@ def _descend(x: Any, roots: Any, feature: Any, value: Any, skip: Any) -> Any:
 
 @dataclass(frozen=True)
 class Forest:
-    """Trees that predict the share of life left, which carries over between slow and fast units better than RUL.
-
-    Nodes lie in depth-first order. A split's left child follows it, and its right child is `skip` nodes on.
-    """
+    """Nodes lie in depth-first order. A split's left child follows it, and its right child is `skip` nodes on."""
 
     roots: np.ndarray
     feature: np.ndarray
@@ -57,11 +47,10 @@ class Forest:
     skip: np.ndarray  # 0 at a leaf
 
     @classmethod
-    def fit(cls, series: Series, rows: np.ndarray, rul: np.ndarray, recipe: Recipe, first: np.ndarray, seed: int) -> Self:
+    def fit(cls, x: np.ndarray, labels: np.ndarray, count: int, seed: int) -> Self:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        model = ExtraTreesRegressor(recipe.trees, max_features=0.3, min_samples_leaf=3, random_state=seed)
-        model.fit(features(series, rows, recipe, first), rul / (rul + _age(series, rows, recipe)))
+        model = ExtraTreesRegressor(count, max_features=0.3, min_samples_leaf=3, random_state=seed).fit(x, labels)
         trees = [estimator.tree_ for estimator in model.estimators_]
         return cls(
             np.cumsum([0] + [tree.node_count for tree in trees[:-1]]),
@@ -70,14 +59,5 @@ class Forest:
             np.concatenate([np.maximum(t.children_right - np.arange(t.node_count), 0) for t in trees]).astype(np.int16),
         )
 
-    def share(self, x: np.ndarray) -> np.ndarray:
+    def predict(self, x: np.ndarray) -> np.ndarray:
         return _descend(x, self.roots, self.feature, self.value, self.skip)
-
-
-def forest_prediction(
-    forests: list[Forest], series: Series, rows: np.ndarray, recipe: Recipe, first: np.ndarray | None = None
-) -> np.ndarray:
-    """The RUL at `rows`, in steps."""
-    x = features(series, rows, recipe, first)
-    share = np.mean([forest.share(x) for forest in forests], 0)
-    return _age(series, rows, recipe) * share / (1 - share)

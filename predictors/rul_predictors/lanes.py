@@ -1,4 +1,4 @@
-"""A numba type for 32 float32 values side by side, one for each window of a block.
+"""A numba type for 16 or 32 float32 values side by side, one for each window of a block.
 
 numba's auto-vectoriser cannot hold a tile of partial results in registers; explicit vectors can.
 LLVM lowers them to whatever the processor has (AVX-512, AVX2, NEON). Apart from `buffer` and
@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 32
+# Eight partial results must fit in the registers. numba keys its cache of compiled code on the same features.
+WIDTH = 32 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 16
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
 

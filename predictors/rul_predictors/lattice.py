@@ -1,11 +1,9 @@
 """The values of L and M that are worth trying on a fleet."""
 
-from numbers import Real
-
 import numpy as np
 
 from rul_predictors.data.fleet import Fleet
-from rul_predictors.errors import InputError
+from rul_predictors.settings import check_whole
 
 MAX_VALUE = 10_000_000
 _NEIGHBORS = (2, 3, 5, 8, 12, 20, 30, 50, 75, 100, 150, 250, 400)
@@ -32,8 +30,8 @@ def default_point(fleet: Fleet) -> tuple[int, int]:
 
 def check_point(fleet: Fleet, window: int | None, n_neighbors: int | None) -> tuple[int, int]:
     """(L, M) as plain integers, with the default for either that is None."""
-    point = [usual if value is None else value for value, usual in zip((window, n_neighbors), default_point(fleet), strict=True)]
-    for name, value, least in zip(("window", "n_neighbors"), point, (2, 1), strict=True):
-        if not (isinstance(value, Real) and least <= value <= MAX_VALUE and value == int(value)):
-            raise InputError(f"{name} must be a whole number from {least} to {MAX_VALUE:,}; got {value!r}")
-    return int(point[0]), int(point[1])
+    usual = default_point(fleet)
+    return (
+        check_whole("window", usual[0] if window is None else window, 2, MAX_VALUE),
+        check_whole("n_neighbors", usual[1] if n_neighbors is None else n_neighbors, 1, MAX_VALUE),
+    )

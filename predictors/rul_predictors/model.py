@@ -21,6 +21,7 @@ from rul_predictors.intervals import Calibration
 from rul_predictors.networks.build import build_network
 from rul_predictors.settings import DualAttentionSize, HybridSize, NetworkFactory, Recipe
 from rul_predictors.similarity.attention import SensorAttention
+from rul_predictors.target import Target
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -84,9 +85,9 @@ def save_model(model: Model, folder: Path, overwrite: bool) -> None:
         "validation": {name: value for name, value in model.validation.items() if np.isfinite(value)},
         "recipe": {f.name: getattr(model.recipe, f.name) for f in fields(Recipe) if f.name != "architecture"},
         "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
-        "members": [{"window": m.window, "fold": m.fold} for m in model.ensemble.members],
+        "members": [{"window": m.window, "baseline": m.baseline, "fold": m.fold} for m in model.ensemble.members],
         "forests": len(model.ensemble.forests),
-        "scale": model.ensemble.scale,
+        "target": asdict(model.ensemble.target),
     }
     tensors = {}
     for n, forest in enumerate(model.ensemble.forests):
@@ -146,11 +147,12 @@ def _assemble(manifest: dict[str, Any], tensors: dict[str, torch.Tensor], device
     recipe, sensors = Recipe(factory, **with_tuples(manifest["recipe"])), len(parts["scaler"].sensors)
     members, attention = [], None
     for n, member in enumerate(manifest["members"]):
-        network = build_network(recipe, *input_shape(recipe, sensors, member["window"]), seed=0)
+        shape = input_shape(replace(recipe, baseline=member["baseline"]), sensors, member["window"])
+        network = build_network(recipe, *shape, seed=0)
         network.load_state_dict(under(str(n)))
         members.append(Member(network.to(device), **member))
     if under("attention"):
         attention = SensorAttention(sensors).requires_grad_(False).to(device)
         attention.load_state_dict(under("attention"))
     forests = [Forest(**arrays(f"forest{n}")) for n in range(manifest["forests"])]
-    return Model(Ensemble(members, forests, recipe, manifest["scale"]), attention=attention, **parts, **{name: manifest[name] for name in _PLAIN})
+    return Model(Ensemble(members, forests, recipe, Target(**manifest["target"])), attention=attention, **parts, **{name: manifest[name] for name in _PLAIN})

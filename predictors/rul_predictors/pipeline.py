@@ -1,7 +1,6 @@
 """The stages that the env and the estimator share: windows → neighbours → personalised set → labelled examples."""
 
 from functools import cached_property
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -9,10 +8,10 @@ import torch
 from rul_predictors.data.fleet import Fleet
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import Inputs, Series
-from rul_predictors.errors import InputError
 from rul_predictors.settings import Recipe
 from rul_predictors.similarity.attention import SensorAttention, train_attention
 from rul_predictors.similarity.retrieval import Neighbors, Segments, find_neighbors
+from rul_predictors.target import Target
 from rul_predictors.training.loop import Examples
 
 MAX_CANDIDATES = 16_384  # a larger fleet offers evenly spaced windows
@@ -33,15 +32,11 @@ class Pipeline:
     """Everything that is fitted on the training units before any network is."""
 
     def __init__(self, fleet: Fleet, recipe: Recipe, rul_cap: float | None, device: torch.device, seed: int) -> None:
-        if rul_cap is not None and not rul_cap > 0:
-            raise InputError(f"rul_cap must be above 0; got {rul_cap}")
-        if not isinstance(seed, Integral) or seed < 0:
-            raise InputError(f"seed must be a whole number of 0 or more; got {seed!r}")
         self.fleet, self.recipe, self.seed = fleet, recipe, seed
         self.scaler = Scaler.fit(fleet, recipe)
         self.series = Series.of(fleet, self.scaler, device)
         self.cap = round(rul_cap / self.scaler.step, 4) if rul_cap else np.inf  # in steps, like `remaining`
-        self.scale = min(self.cap, self.scaler.life)  # networks predict RUL / scale
+        self.target = Target(recipe.age, min(self.cap, self.scaler.life))
         self.remaining = (fleet.remaining / self.scaler.step).round(4)
         self.candidates = spread_evenly(np.arange(len(fleet.time)), self.affordable(MAX_CANDIDATES, recipe.points or 64))
 
@@ -80,11 +75,23 @@ class Pipeline:
             return np.sort(np.random.default_rng(self.seed).permutation(len(self.candidates))[: len(union)])
         return union
 
+    def draw(self, neighbors: Neighbors, count: int, size: int) -> np.ndarray:
+        """`size` members of the personalised set, taking the queries in turn.
+
+        Draw n has the same query and relative rank whatever L and M are, so nearby points train on like batches.
+        """
+        ranks = np.random.default_rng(self.seed).random(size)
+        if self.recipe.neighbors in ("all", "random"):
+            chosen = self.personalised(neighbors, count)
+            return chosen[(ranks * len(chosen)).astype(int)]
+        queries, found = np.arange(size) % len(neighbors.indices), np.isfinite(neighbors.distances[:, :count]).sum(1)
+        return neighbors.indices[queries, (ranks * found[queries]).astype(int)]
+
     def label(self, rows: np.ndarray, inputs: Inputs, stretch: np.ndarray | float = 1) -> Examples:
         """Eq. 24: the RUL at each window's last row. A running unit's label is a bound, unless it reaches the cap."""
         remaining = self.remaining[rows] * stretch
         censored = ~self.fleet.failed[self.fleet.unit_of_row[rows]] & (remaining < self.cap)
-        arrays = np.minimum(remaining, self.cap) / self.scale, censored
+        arrays = self.target.encode(np.minimum(remaining, self.cap), self.series, rows, stretch), censored
         labels, flags = (torch.as_tensor(a, dtype=torch.float32, device=self.series.device) for a in arrays)
         return Examples(inputs, labels, flags, self.noise)
 
@@ -93,8 +100,8 @@ class Pipeline:
         first = self.fleet.offsets[self.fleet.unit_of_row[rows]]
         return np.where(rng.random(len(rows)) < share, rng.integers(first, rows + 1), first)
 
-    def augmented(self, rows: np.ndarray, window: int, rng: np.random.Generator) -> Examples:
+    def augmented(self, rows: np.ndarray, window: int, recipe: Recipe, rng: np.random.Generator) -> Examples:
         """The examples at `rows`, with lives stretched and early rows hidden as the recipe says."""
-        stretch = (1 + self.recipe.stretch) ** rng.uniform(-1, 1, len(rows))
-        first = self.late_starts(rows, self.recipe.late_starts, rng)
-        return self.label(rows, self.series.inputs(rows, window, self.recipe, stretch, first), stretch)
+        stretch = (1 + recipe.stretch) ** rng.uniform(-1, 1, len(rows))
+        first = self.late_starts(rows, recipe.late_starts, rng)
+        return self.label(rows, self.series.inputs(rows, window, recipe, stretch, first), stretch)

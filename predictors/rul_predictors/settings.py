@@ -2,12 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 from rul_predictors.errors import InputError
 
 NetworkFactory = Callable[[int, int, int], Any]
 """(sensors, points, context) → a `torch.nn.Module` that maps (B, points, sensors) and (B, context) to (B,)."""
+
+
+def check_whole(name: str, value: Any, least: int, most: int = 2**31 - 1) -> int:
+    if not (isinstance(value, Real) and least <= float(value) <= most and float(value).is_integer()):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}")
+    return int(float(value))
+
+
+def check_cap(rul_cap: Any) -> float:
+    if not (isinstance(rul_cap, Real) and float(rul_cap) > 0):
+        raise InputError(f"rul_cap must be above 0; got {rul_cap!r}")
+    return float(rul_cap)
 
 
 def option(default: Any, meaning: str) -> Any:
@@ -70,7 +83,7 @@ class Recipe:
     points: int | None = 12  # points a window; None gives one for each sampling step
     smooth: bool = True  # FAR; False samples the raw signal
     age: bool = True  # the unit's age, as context
-    baseline: bool = True  # the unit's own first readings, as context
+    baseline: bool = False  # the unit's own first readings, as context
 
     # Which windows it trains on
     neighbors: str = "attention"  # or "equal" (sensor weights), "random", "all" (no selection)
@@ -78,21 +91,23 @@ class Recipe:
     stretch: float = 0.15  # lives are stretched in time by up to this share
     late_starts: float = 0.05  # share of windows whose unit's early rows are hidden
     noise: float = 0.25  # added to the inputs, as a share of each sensor's own noise
+    baseline_noise: float = 0.15  # in scaled units; it keeps networks from telling units apart by their baselines
 
     # How it trains
-    batches: int = 800  # a network, in the final fit
+    batches: int = 700  # a network, in the final fit
     epochs: int | None = None  # if set, replaces `batches`
-    quick_batches: int = 160  # in an env step
+    quick_batches: int = 128  # in an env step
+    quick_rate: float = 0.5  # of the learning rate, in an env step, whose result must be steady
     batch_size: int = 128
     learning_rate: float = 0.02
-    weight_decay: float = 0.05
+    weight_decay: float = 0.1
     schedule: str = "cosine"  # or "restarts" (cosine with warm restarts), "constant"
     patience: int | None = None  # epochs without progress on held-out units before stopping
 
-    # The final ensemble: one network for each fold and window scale
-    folds: int = 6  # the units are split into this many groups
+    # The final ensemble: for each fold, the env's network and those below
+    folds: int = 5  # the units are split into this many groups
     trained_folds: int | None = None  # train only the first few folds
-    window_scales: tuple[float, ...] = (0.4, 0.7, 1.0, 1.5)
+    baseline_scales: tuple[float, ...] = (0.3, 0.55, 1.0)  # of L, for more networks that also read the baseline
     trees: int = 32  # for each fold; their mean counts as much as the networks'. 0 leaves the networks alone
 
     def __post_init__(self) -> None:
@@ -111,8 +126,8 @@ class Recipe:
 
 
 _PAPER = Recipe(
-    points=None, age=False, baseline=False, background=0, stretch=0, late_starts=0, noise=0, by_condition=False,
-    scaling="standard", trees=0, learning_rate=1e-3, folds=10, trained_folds=1, window_scales=(1.0,),
+    points=None, age=False, background=0, stretch=0, late_starts=0, noise=0, by_condition=False,
+    scaling="standard", trees=0, learning_rate=1e-3, folds=10, trained_folds=1, baseline_scales=(),
 )  # fmt: skip
 _DUAL = replace(
     _PAPER, architecture=DualAttentionSize(), scaling="minmax", smooth=False, neighbors="all",

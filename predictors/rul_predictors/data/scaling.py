@@ -122,7 +122,10 @@ class Scaler:
         values = np.clip(values, self.limits[0] - reach, self.limits[1] + reach)
         if np.isnan(values).any():
             values = pd.DataFrame(values).groupby(fleet.unit_of_row).ffill().fillna(0).to_numpy()
-        values = values.round(4).astype(np.float32)  # rounded, so that a sensor's unit leaves no trace
+        return values.round(4).astype(np.float32)  # rounded, so that a sensor's unit leaves no trace
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """`values` as networks and DTW read them."""
         return _normal_scores(values, self.quantiles) if self.quantiles.size else values
 
     def ages(self, fleet: Fleet) -> np.ndarray:

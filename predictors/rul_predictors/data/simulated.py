@@ -1,5 +1,7 @@
 """A seeded, simulated fleet, for trying things out without a download. It describes no real machine."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -53,3 +55,23 @@ def simulate_fleet(
         name="simulated fleet",
         roles={"unit": Role("unit"), "cycle": Role("time"), "setting": Role("setting")} | dict.fromkeys(names, Role("sensor")),
     )
+
+
+def varied_fleet(seed: int) -> Fleet:
+    """A simulated fleet whose size, lives, sensors, noise, wear and RUL cap are themselves drawn from the seed."""
+    rng = np.random.default_rng([seed, 1])
+    life = float(np.exp(rng.uniform(np.log(100), np.log(500))))
+    fleet = simulate_fleet(
+        int(rng.integers(30, 120)),
+        seed=seed,
+        life=life,
+        life_spread=rng.uniform(0.12, 0.45),
+        sensors=int(rng.integers(2, 13)),
+        useless_sensors=int(rng.integers(4)),
+        conditions=int(rng.integers(1, 4)),
+        fault_modes=int(rng.integers(1, 4)),
+        noise=float(np.exp(rng.uniform(np.log(0.05), np.log(1.5)))),
+        curvature=rng.uniform(1, 6),
+    )
+    cap = float(round(life * rng.uniform(0.5, 0.7))) if rng.random() < 0.5 else None
+    return replace(fleet, name=f"simulated fleet {seed}", rul_cap=cap)

@@ -5,7 +5,8 @@ come from running integrals, and FAR turns the bins into points. Uneven sampling
 more. Time before a unit's first row is filled with its baseline: the mean of its first readings.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -44,10 +45,13 @@ class Series:
     shifts: Tensor  # added to a row's age, puts all the units on one rising axis
     axis: Tensor
     intercepts: Tensor  # the integral up to a time t within row r's reach is intercepts[r] + t * values[r]
+    scaled: np.ndarray | None = None  # `values` before they became normal scores
 
     @classmethod
     def of(cls, fleet: Fleet, scaler: Scaler, device: torch.device) -> Self:
-        return cls.from_arrays(scaler.values(fleet), scaler.ages(fleet), fleet.offsets, scaler.life, device)
+        scaled = scaler.values(fleet)
+        series = cls.from_arrays(scaler.scores(scaled), scaler.ages(fleet), fleet.offsets, scaler.life, device)
+        return replace(series, scaled=scaled)
 
     @classmethod
     def from_arrays(cls, values: np.ndarray, ages: np.ndarray, offsets: np.ndarray, life: float, device: torch.device) -> Self:
@@ -66,6 +70,12 @@ class Series:
     @property
     def device(self) -> torch.device:
         return self.values.device
+
+    @cached_property
+    def linear(self) -> Self:
+        """The same fleet on its sensors' own, linear scales."""
+        assert self.scaled is not None
+        return self.from_arrays(self.scaled, self.ages.cpu().numpy(), self.offsets, self.life, self.device)
 
     def twins(self, other: Self, rows: np.ndarray) -> np.ndarray:
         """For the unit of `other` at each of `rows`, the unit here that is the same one, or -1.

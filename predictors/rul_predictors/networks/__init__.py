@@ -1,1 +1,1 @@
-"""The networks. Each maps windows (B, T, U) and context (B, C) to a scaled RUL (B,)."""
+"""The networks. Each maps windows (B, T, U) and context (B, C) to the target (B,)."""

@@ -24,7 +24,7 @@ class ReluGRU(nn.Module):
 
 
 class DualAttentionNetwork(nn.Module):
-    """Windows (B, T, sensors) and context (B, context) → scaled RUL (B,)."""
+    """Windows (B, T, sensors) and context (B, context) → the target (B,)."""
 
     def __init__(self, sensors: int, points: int, context: int, size: DualAttentionSize) -> None:
         super().__init__()

@@ -93,7 +93,7 @@ class Concatenation(nn.Linear):
 
 
 class HybridNetwork(nn.Module):
-    """Windows (B, T, sensors) and context (B, context) → scaled RUL (B,).
+    """Windows (B, T, sensors) and context (B, context) → the target (B,).
 
     Only `sensors_in` and `context_in` depend on the fleet's columns, so all the rest carries over to another fleet.
     """

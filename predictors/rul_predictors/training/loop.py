@@ -20,7 +20,7 @@ _NOISE_ROWS = 2048  # batches take their noise from a table, at a random offset
 
 class Examples(NamedTuple):
     inputs: Inputs
-    labels: Tensor  # scaled RUL
+    labels: Tensor  # encoded by `Target`
     censored: Tensor  # 1 where the label is only a lower bound
     noise: np.ndarray  # each sensor's, from one reading to the next
 
@@ -36,7 +36,7 @@ def learning_rate(recipe: Recipe, progress: float, epoch: float) -> float:
 
 
 def predict(network: nn.Module, inputs: Inputs) -> np.ndarray:
-    """The scaled RUL of each window."""
+    """The output for each window."""
     network.eval()
     with torch.no_grad():
         out = torch.cat([network(*part).flatten() for part in zip(*(x.split(512) for x in inputs), strict=True)])
@@ -56,9 +56,9 @@ def train(
     (windows, context), device, size = examples.inputs, examples.labels.device, recipe.batch_size
     table = torch.cat([windows.flatten(1), context, examples.labels[:, None], examples.censored[:, None]], 1)
     rng, per_epoch = np.random.default_rng(seed), math.ceil(len(table) / size)
-    noise = np.zeros((_NOISE_ROWS + size, table.shape[1]), np.float32)
-    spread = np.tile(recipe.noise * examples.noise, windows.shape[1])
-    noise[:, : len(spread)] = spread * rng.standard_normal((len(noise), len(spread)), np.float32)
+    spread = np.append(np.tile(recipe.noise * examples.noise, windows.shape[1]), np.zeros(context.shape[1] + 2))
+    spread[-2 - windows.shape[2] * recipe.baseline : -2] = recipe.baseline_noise
+    noise = spread.astype(np.float32) * rng.standard_normal((_NOISE_ROWS + size, len(spread)), np.float32)
     jitter, offsets = torch.as_tensor(noise, device=device), rng.integers(_NOISE_ROWS, size=batches)
     shuffles = [rng.permutation(len(table)) for _ in range(math.ceil(batches * size / len(table)))]
     order = torch.as_tensor(np.concatenate(shuffles), device=device)

@@ -1,0 +1,81 @@
+"""Write the tables of docs/accuracy.md and docs/papers.md: `python benchmarks/accuracy.py [PART ...]`."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import CMAPSS, baseline, fleet, fold_of, main, publish, run, spread
+
+from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
+
+SEEDS = range(3)
+METHODS = {"rul": "**rul-env, default**", "alone": "rul-env, networks alone", "baseline": "LightGBM baseline"}
+
+
+def predictions(training: Fleet, test: Fleet, seed: int) -> dict[str, Any]:
+    """In sampling steps, with truth held at the cap."""
+    predictor = RULPredictor(seed=seed).fit(training)
+    table = predictor.compare(test).drop(columns="unit")
+    predictor._model = replace(predictor.model, ensemble=predictor.model.ensemble._replace(forests=[]))
+    table = table.assign(alone=predictor.predict(test)["rul"], uncapped=table["truth"])
+    return (table.assign(truth=table["truth"].clip(upper=training.rul_cap)) / training.step).to_dict("list")
+
+
+def on_test_set(name: str, seed: int) -> dict[str, Any]:
+    failed, running, _ = baseline().cmapss(name)
+    rival = baseline().predict(failed, running, baseline().CMAPSS_CAP, seed)
+    return predictions(fleet(name), load_fleet(name, split="test"), seed) | {"baseline": rival}
+
+
+def on_fold(name: str, fold: int) -> dict[str, Any]:
+    found = predictions(*fold_of(fleet(name), fold), 0)
+    if name != "cracks":
+        units = getattr(baseline(), name)()
+        running, truth = baseline().cut_short(units[fold::5])
+        assert np.allclose(truth, found["truth"]), "the two must be scored on the same cases"
+        found["baseline"] = baseline().predict([unit for n, unit in enumerate(units) if n % 5 != fold], running)
+    return found
+
+
+def interval_row(label: str, table: pd.DataFrame) -> list[object]:
+    inside, width = table["truth"].between(table["lower"], table["upper"]), table["upper"] - table["lower"]
+    near = table["truth"] < 30
+    close = [f"{inside[near].mean():.1%}", f"{width[near].mean():.1f}"] if near.any() else ["no such case", ""]
+    return [label, f"{inside.mean():.1%}", f"{width.mean():.1f}", *close]
+
+
+INTERVALS = ["Fleet", "Coverage", "Mean width", "Coverage, RUL under 30", "Width there"]
+
+
+def cmapss() -> None:
+    tables = {job: pd.DataFrame(found) for job, found in run(on_test_set, product(CMAPSS, SEEDS)).items()}
+
+    def measured(metric: Any, method: str, truth: str = "truth") -> np.ndarray:
+        return np.array([[metric(tables[n, s][method], tables[n, s][truth]) for s in SEEDS] for n in CMAPSS])
+
+    rows = []
+    for method, label in METHODS.items():
+        rmse, score = measured(metrics.rmse, method), measured(metrics.score, method)
+        uncapped = measured(metrics.rmse, method, "uncapped").mean()
+        rows.append([label, *map(spread, rmse), spread(rmse.mean(0)), spread(score.sum(0), 0), f"{uncapped:.1f}"])
+    publish("accuracy.md", "cmapss", ["Method", *CMAPSS, "Mean", "Score", "Mean, truth uncapped"], rows)
+    rows = [interval_row(name, pd.concat(tables[name, seed] for seed in SEEDS)) for name in CMAPSS]
+    publish("accuracy.md", "intervals", INTERVALS, [*rows, interval_row("**All 707**", pd.concat(tables.values()))])
+
+
+def others() -> None:
+    names = ["batteries", "filters", "cracks"]
+    found = run(on_fold, product(names, range(5)))
+    tables = {name: pd.concat(pd.DataFrame(found[name, fold]) for fold in range(5)) for name in names}
+    rows = [
+        [label, *(f"{metrics.rmse(t[method], t['truth']):.2f}" if method in t else "not run" for t in tables.values())]
+        for method, label in METHODS.items()
+    ]
+    publish("accuracy.md", "others", ["Method", *names], rows)
+    publish("accuracy.md", "other intervals", INTERVALS, [interval_row(*pair) for pair in tables.items()])
+
+
+if __name__ == "__main__":
+    main(cmapss, others)
