@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from harness import CMAPSS, baseline, fleet, fold_of, main, publish, run, spread
-
 from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
 
 SEEDS = range(3)

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
-
 from rul_predictors import PRESETS, Fleet, load_fleet
 from rul_predictors.files import cache_dir, write_atomically
 

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from gymnasium import register
-
 from rul_predictors.lazy import lazy_names
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from rul_predictors.data.loading import Data
+from rul_predictors.errors import InputError
 
 from rul_env import reward
 from rul_env.evaluation import Evaluation, Lattice, Point
 from rul_env.objective import Objective
-from rul_predictors.data.loading import Data
-from rul_predictors.errors import InputError
 
 _SHARPNESS = 1.0, 0.5, 4.0  # MSE, AIC and similarity are observed as tanh(sharpness · log(value / reference))
 
@@ -24,8 +24,11 @@ class Visit(NamedTuple):
 
     measures: reward.Measures
     scaled: tuple[float, ...]
-    base_reward: float
     info: dict[str, Any]
+
+    @property
+    def base_reward(self) -> float:
+        return self.info["reward_base"]
 
 
 class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
@@ -40,7 +43,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
 
     Reward: base + improvement + stability (Eqs. 29-32), with each measure divided by its value at the untuned point.
 
-    Start: a random position, or `options={"window": 75, "n_neighbors": 150}`.
+    Start: a random position, or `options={"window": 75, "n_neighbors": 150}`, or `options={"untuned": True}`.
 
     End: truncation after 20 steps. An episode never terminates.
 
@@ -71,7 +74,9 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
             raise InputError(f"max_move must be above 0 and at most 1; got {max_move}")
         if objective is None:
             objective = Objective(data, **settings)
-        elif data is not None or set(settings) != (set() if isinstance(objective, Objective) else {"windows", "neighbors"}):
+        elif data is not None or set(settings) != (
+            set() if isinstance(objective, Objective) else {"windows", "neighbors"}
+        ):
             raise InputError("an Objective takes no data or settings beside it; a function takes windows and neighbors")
         if isinstance(objective, Objective):
             self.lattice, self.untuned, self.name = objective.lattice, objective.untuned, objective.fleet.name
@@ -96,20 +101,25 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
             measures = reward.relative(found, self.reference)
             scaled = (math.tanh(k * math.log(max(m, 1e-12))) for k, m in zip(_SHARPNESS, measures, strict=True))
             info = {"window": point[0], "n_neighbors": point[1], **vars(found)}
-            self.visits[point] = Visit(measures, tuple(scaled), reward.base_reward(measures, self.weights), info)
+            info["reward_base"] = reward.base_reward(measures, self.weights)
+            self.visits[point] = Visit(measures, tuple(scaled), info)
         return self.visits[point]
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        x, y = self._start(options or {})
+        x, y = self._start(dict(options or {}))
         self.path, self._recent = [], deque[float](maxlen=reward.RECENT)
         return self._move(x, y), dict(self._now.info)
 
     def _start(self, options: dict[str, Any]) -> list[float]:
         axes = {"window": self.lattice.windows, "n_neighbors": self.lattice.neighbors}
+        if options.pop("untuned", False):
+            options = dict(zip(axes, self.untuned, strict=True)) | options
         for name, value in options.items():
             if name not in axes:
-                raise InputError(f"unknown option {name!r}; reset takes window and n_neighbors")
+                raise InputError(f"unknown option {name!r}; reset takes window, n_neighbors and untuned")
             if not (isinstance(value, Real) and axes[name][0] <= float(value) <= axes[name][-1]):
                 raise InputError(f"{name} must lie from {axes[name][0]} to {axes[name][-1]}; got {value!r}")
         asked = self.lattice.position(*(options.get(name, 0) for name in axes))
@@ -128,14 +138,14 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
         if action.shape != (2,) or not math.isfinite(sum(moves := action.tolist())):
             raise InputError(f"the action must be two finite numbers, (ΔL, ΔM); got {action}")
         before = self._now.measures
-        x, y = (min(max(p + self.max_move * min(max(a, -1), 1), 0), 1) for p, a in zip(self._position, moves, strict=True))
+        x, y = (
+            min(max(p + self.max_move * min(max(a, -1), 1), 0), 1) for p, a in zip(self._position, moves, strict=True)
+        )
         observation = self._move(x, y)
-        parts = {
-            "reward_base": self._now.base_reward,
-            "reward_improve": reward.improvement_reward(before, self._now.measures, self.weights),
-            "reward_stability": reward.stability_reward(self._recent, self.weights),
-        }
-        return observation, float(sum(parts.values())), False, False, self._now.info | parts
+        improve = reward.improvement_reward(before, self._now.measures, self.weights)
+        stability = reward.stability_reward(self._recent, self.weights)
+        info = self._now.info | {"reward_improve": improve, "reward_stability": stability}
+        return observation, float(info["reward_base"] + improve + stability), False, False, info
 
     def render(self) -> Any:
         from rul_env import rendering

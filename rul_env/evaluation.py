@@ -7,7 +7,6 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-
 from rul_predictors.errors import InputError
 from rul_predictors.settings import check_whole
 

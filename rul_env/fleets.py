@@ -5,12 +5,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-
-from rul_env.env import RULTuningEnv
-from rul_env.objective import Objective
 from rul_predictors.data.loading import Data
 from rul_predictors.data.simulated import varied_fleet
 from rul_predictors.errors import InputError
+
+from rul_env.env import RULTuningEnv
+from rul_env.objective import Objective
 
 
 class FleetsEnv(gym.Env[np.ndarray, np.ndarray]):
@@ -47,7 +47,9 @@ class FleetsEnv(gym.Env[np.ndarray, np.ndarray]):
         self.current, self.index, self.render_mode = self.envs["train"][0], 0, render_mode
         self.action_space, self.observation_space = self.current.action_space, self.current.observation_space
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         options = dict(options or {})
         if not (envs := self.envs.get(split := options.pop("split", "train"))):

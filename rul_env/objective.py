@@ -6,16 +6,21 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Self
 
-from rul_env.evaluation import Evaluation, Lattice, Point
-from rul_env.store import Store
-from rul_env.trial import Trial
 from rul_predictors.data.loading import Data, load_fleet
 from rul_predictors.files import cache_dir
 from rul_predictors.lattice import check_point, default_point, neighbor_choices, window_choices
 from rul_predictors.runtime import find_device, isolated
 from rul_predictors.settings import NetworkFactory, Recipe, check_cap, check_whole, find_recipe
 
+from rul_env.evaluation import Evaluation, Lattice, Point
+from rul_env.store import Store
+from rul_env.trial import Trial
+
 ALGORITHM_VERSION = 1  # raise it whenever an evaluation's value changes; a test holds the current values
+_FINAL_FIT_ONLY = {
+    *("background", "stretch", "late_starts", "batches", "epochs", "patience"),
+    *("folds", "trained_folds", "baseline_scales", "trees"),
+}
 
 
 class Objective:
@@ -64,7 +69,8 @@ class Objective:
     @cached_property
     def key(self) -> str:
         """Everything that an evaluation depends on, but for L and M."""
-        parts = self.fleet.fingerprint, self.recipe, self.rul_cap, self.seeds, self.device.type
+        recipe = {name: value for name, value in vars(self.recipe).items() if name not in _FINAL_FIT_ONLY}
+        parts = self.fleet.fingerprint, recipe, self.rul_cap, self.seeds, self.device.type
         return hashlib.sha256(repr((ALGORITHM_VERSION, version("rul-env"), *parts)).encode()).hexdigest()
 
     @cached_property

@@ -8,8 +8,9 @@ import numpy as np
 from rul_env.evaluation import Lattice, Point
 
 if TYPE_CHECKING:
-    from rul_env.env import RULTuningEnv
     from rul_predictors.plotting import Picture
+
+    from rul_env.env import RULTuningEnv
 
 
 def as_text(env: "RULTuningEnv") -> str:

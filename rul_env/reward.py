@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 
-from rul_env.evaluation import Evaluation
 from rul_predictors.errors import InputError
+
+from rul_env.evaluation import Evaluation
 
 RECENT = 5  # the evaluations whose MSE the stability term reads
 Measures = tuple[float, float, float]  # MSE, AIC and DTW similarity, relative to the reference

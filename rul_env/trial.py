@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
-
-from rul_env.evaluation import Evaluation, aic
 from rul_predictors.data.fleet import Fleet
 from rul_predictors.data.windows import Inputs, Series, input_shape
 from rul_predictors.networks.build import build_network, count_parameters
@@ -16,6 +13,9 @@ from rul_predictors.pipeline import MAX_QUERIES, Pipeline, sample_rows
 from rul_predictors.settings import Recipe
 from rul_predictors.similarity.retrieval import Neighbors, Segments
 from rul_predictors.training.loop import Examples, predict, train
+from torch import nn
+
+from rul_env.evaluation import Evaluation, aic
 
 VALIDATION_FOLDS = 4  # one of which is held out
 
@@ -53,7 +53,9 @@ class Trial:
     def windows(self, window: int) -> tuple[Inputs, Inputs]:
         """The queries and the candidates."""
         pipeline, recipe = self.pipeline, self.pipeline.recipe
-        return self.series.inputs(self.rows, window, recipe), pipeline.series.inputs(pipeline.candidates, window, recipe)
+        return self.series.inputs(self.rows, window, recipe), pipeline.series.inputs(
+            pipeline.candidates, window, recipe
+        )
 
     def _ranking(self, window: int, count: int) -> Ranking:
         queries, candidates = self.windows(window)
@@ -61,7 +63,9 @@ class Trial:
         return Ranking(queries, candidates, self.pipeline.neighbors(strangers, candidates, count))
 
     def examples(self, ranking: Ranking, n_neighbors: int) -> Examples:
-        size = self.pipeline.affordable(self.recipe.quick_batches * self.recipe.batch_size, ranking.queries.windows.shape[1])
+        size = self.pipeline.affordable(
+            self.recipe.quick_batches * self.recipe.batch_size, ranking.queries.windows.shape[1]
+        )
         chosen = self.pipeline.draw(ranking.neighbors, n_neighbors, size)
         return self.pipeline.label(self.pipeline.candidates[chosen], Inputs(*(x[chosen] for x in ranking.candidates)))
 

@@ -12,23 +12,28 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from rul_agents.settings import ALGORITHMS, OFF_POLICY, ON_POLICY, find_algorithm
+from rul_agents.settings import ALGORITHMS, find_algorithm
+
+
+def _look_up(algo: str | type[BaseAlgorithm]) -> tuple[Any, dict[str, Any]]:
+    """The class and its settings. One that is not in the table gets those of its family."""
+    kind: Any = getattr(stable_baselines3, find_algorithm(algo).upper()) if isinstance(algo, str) else algo
+    family = ALGORITHMS["sac"] if issubclass(kind, OffPolicyAlgorithm) else ALGORITHMS["ppo"]
+    return kind, copy.deepcopy(ALGORITHMS.get(kind.__name__.lower(), family))
+
+
+def default_steps(algo: str | type[BaseAlgorithm]) -> int:
+    return int(_look_up(algo)[1]["n_timesteps"])
 
 
 def make_agent(algo: str | type[BaseAlgorithm], env: Any, seed: int = 0, **overrides: Any) -> BaseAlgorithm:
     """An agent by name, or of any SB3-compatible class. `overrides` go to its constructor."""
-    if isinstance(algo, str):
-        algo = getattr(stable_baselines3, find_algorithm(algo).upper())
-    assert not isinstance(algo, str)
-    usual = OFF_POLICY if issubclass(algo, OffPolicyAlgorithm) else ON_POLICY
-    settings = dict(ALGORITHMS.get(algo.__name__.lower(), usual))
-    del settings["n_timesteps"]
-    if spread := settings.pop("noise_std", 0):
+    kind, settings = _look_up(algo)
+    if spread := settings.get("noise_std"):
         settings["action_noise"] = NormalActionNoise(np.zeros(2), np.full(2, spread))
-    accepted = inspect.signature(algo).parameters
-    settings = {name: value for name, value in copy.deepcopy(settings).items() if name in accepted}
+    accepted = {name: value for name, value in settings.items() if name in inspect.signature(kind).parameters}
     # The policy is so small that a GPU only adds delay; the env's own training still uses one.
-    return algo(**{"policy": "MlpPolicy", "env": env, "seed": seed, "device": "cpu", **settings, **overrides})
+    return kind(**{"policy": "MlpPolicy", "env": env, "seed": seed, "device": "cpu", **accepted, **overrides})
 
 
 def rollout(agent: Any, env: gym.Env, seed: int | None = None, options: dict[str, Any] | None = None) -> pd.DataFrame:

@@ -5,13 +5,13 @@ from importlib.util import find_spec
 
 import pandas as pd
 from joblib import Parallel, cpu_count, delayed
+from rul_predictors.errors import InputError
+from rul_predictors.settings import check_whole
 from tqdm import tqdm
 
 from rul_env.env import RULTuningEnv
 from rul_env.evaluation import Evaluation, Point
 from rul_env.objective import Objective
-from rul_predictors.errors import InputError
-from rul_predictors.settings import check_whole
 
 Job = tuple[int, list[Point]]  # an objective's place in the list, and points that share one L
 Done = tuple[int, dict[Point, Evaluation]]
@@ -86,4 +86,4 @@ def sweep(
 def _landscape(objective: Objective) -> pd.DataFrame:
     visits = map(RULTuningEnv(objective=objective).visit, objective.lattice.points)
     head = {"fleet": objective.fleet.name, "seed": objective.seeds[0]}
-    return pd.DataFrame(head | v.info | {"rmse": v.info["mse"] ** 0.5, "reward_base": v.base_reward} for v in visits)
+    return pd.DataFrame(head | v.info | {"rmse": v.info["mse"] ** 0.5} for v in visits)

@@ -1,11 +1,10 @@
 """`RULPredictor`: fit on histories, predict remaining life."""
 
-import copy
 import os
+import warnings
 from collections.abc import Callable
-from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,10 +16,10 @@ from rul_predictors.data.loading import Data, load_fleet
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import BASELINE_SHARE, Series
 from rul_predictors.ensemble import train_ensemble
-from rul_predictors.errors import InputError
+from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.explanation import Explanation, explain
 from rul_predictors.intervals import Calibration
-from rul_predictors.lattice import check_point, default_point
+from rul_predictors.lattice import check_point
 from rul_predictors.model import Library, Model, load_model, save_model
 from rul_predictors.pipeline import Pipeline
 from rul_predictors.runtime import find_device, isolated
@@ -58,6 +57,7 @@ class RULPredictor:
         self.rul_cap = None if rul_cap is None else check_cap(rul_cap)
         self.recipe, self.seed, self.device = find_recipe(network), check_whole("seed", seed, 0), find_device(device)
         self._model: Model | None = None
+        self.held_out = pd.DataFrame()  # after `fit`, predictions for training units by the parts that never saw them
 
     @property
     def model(self) -> Model:
@@ -70,10 +70,14 @@ class RULPredictor:
         """Learn from `data`. Its segments most like the units in `for_units`, those in service, count for more."""
         return self._fit(load_fleet(data), for_units)
 
-    def fine_tune(self, data: Data, for_units: Data = None) -> Self:
-        """A new predictor for a second fleet, which starts from this one's weights. Its sensors may be others."""
-        source, members, tuned = self.model, self.model.ensemble.members, copy.copy(self)
-        tuned.window = tuned.n_neighbors = tuned.rul_cap = None  # these belong to a fleet
+    def fine_tune(self, data: Data, for_units: Data = None, **settings: Any) -> Self:
+        """A new predictor for a second fleet, which starts from this one's weights. Its sensors may be others.
+
+        `settings` are the constructor's. L, M and the cap belong to a fleet, so they do not carry over.
+        """
+        source, members = self.model, self.model.ensemble.members
+        kept = {"network": self.recipe, "level": self.level, "seed": self.seed, "device": str(self.device)}
+        tuned = type(self)(**kept | settings)
 
         def start_from(network: nn.Module, n: int, sensors: list[str]) -> None:
             old, new = members[n % len(members)].network.state_dict(), network.state_dict()
@@ -85,11 +89,12 @@ class RULPredictor:
 
     def _fit(self, fleet: Fleet, for_units: Data, start_from: Callable[..., None] | None = None) -> Self:
         window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
+        serving = None if for_units is None else load_fleet(for_units, split="test", like=fleet.reading)
         cap = fleet.rul_cap if self.rul_cap is None else self.rul_cap
         with isolated():
             pipeline = Pipeline(fleet, self.recipe, cap, self.device, self.seed)
             scaler = pipeline.scaler
-            in_service = None if for_units is None else self._series(load_fleet(for_units, split="test"), scaler)
+            in_service = None if serving is None else self._series(serving, scaler)
             ensemble, held = train_ensemble(pipeline, window, n_neighbors, in_service, start_from, self.progress)
             attention = pipeline.attention
         truth, units = np.minimum(pipeline.remaining[held.rows], pipeline.cap), fleet.unit_of_row[held.rows]
@@ -104,8 +109,15 @@ class RULPredictor:
             level=self.level,
             seed=self.seed,
             validation={name: summary[name] for name in ("rmse", "mae", "r2", "width")},
+            reading=fleet.reading,
         )
+        place = {"unit": np.array(fleet.units, object)[units], "time": fleet.time[held.rows]}
+        self.held_out = pd.DataFrame(place | {"rul": rul, "lower": lower, "upper": upper, "truth": truth * scaler.step})
         return self
+
+    def read(self, data: Data, **options: Any) -> Fleet:
+        """`load_fleet`, with the unit and time columns and the mark of failure that the training data had."""
+        return load_fleet(data, split="test", like=self.model.reading, **options)
 
     def _series(self, fleet: Fleet, scaler: Scaler) -> Series:
         scaler.check(fleet)
@@ -127,25 +139,29 @@ class RULPredictor:
 
     def predict(self, data: Data) -> pd.DataFrame:
         """Each unit's RUL at its last row: columns unit, rul, lower, upper. A value at the cap means "at least"."""
-        fleet = load_fleet(data, split="test")
+        fleet = self.read(data)
         return pd.DataFrame({"unit": fleet.units, **self._predict(fleet, fleet.last_rows)})
 
     def history(self, data: Data, unit: str | int) -> pd.DataFrame:
         """What would have been predicted at each of a unit's rows: columns time, rul, lower, upper."""
-        fleet = load_fleet(data, split="test")
+        fleet = self.read(data)
         fleet = fleet.select([fleet.index(unit)])
         return pd.DataFrame({"time": fleet.time, **self._predict(fleet, np.arange(len(fleet.time)))})
 
     def explain(self, data: Data, unit: str | int, count: int = 5) -> Explanation:
         """The past segments most like the unit's latest window, each from a different unit."""
-        fleet = load_fleet(data, split="test")
+        fleet = self.read(data)
         fleet = fleet.select([fleet.index(unit)])
         with isolated():
             return explain(self.model, fleet.units[0], self._series(fleet, self.model.scaler), count)
 
     def compare(self, data: Data) -> pd.DataFrame:
         """`predict`, with a column `truth`. Units that ran to failure are cut at 30%, 40% ... 90% of their rows."""
-        fleet = load_fleet(data, split="test")
+        fleet = self.read(data)
+        library, values = self.model.library, self._series(fleet, self.model.scaler)
+        if seen := np.count_nonzero(library.series(values.life, self.device).twins(values, fleet.last_rows) >= 0):
+            message = f"{fleet.name}: {seen} of {len(fleet)} units were in the training data, so the error is too low"
+            warnings.warn(message, DataWarning, stacklevel=2)
         if fleet.truth is None:
             if not fleet.failed.any():
                 raise InputError(f"{fleet.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")

@@ -14,7 +14,7 @@ from rul_predictors.similarity.attention import sensor_weights
 from rul_predictors.similarity.retrieval import Segments, find_neighbors, keys_of
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from rul_predictors.plotting import Picture
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Explanation:
     window: np.ndarray  # the unit's own, (points, sensors), scaled
     segments: np.ndarray  # the neighbours', (neighbors, points, sensors)
 
-    def plot(self, sensors: int = 3) -> "Figure":
+    def plot(self, sensors: int = 3) -> "Picture":
         """The sensor weights, and the weightiest sensors' curves warped onto the unit's window."""
         from tslearn.metrics import dtw_path_from_metric
 
@@ -51,7 +51,7 @@ def explain(model: Model, unit: str, series: Series, count: int) -> Explanation:
     if count < 1:
         raise InputError(f"count must be at least 1; got {count}")
     library, last = model.library, series.offsets[1:] - 1
-    past = Series.from_arrays(library.values, library.ages, library.offsets, series.life, series.device)
+    past = library.series(series.life, series.device)
     rows = spread_evenly(np.arange(len(library.time)), MAX_CANDIDATES)
     query = Segments(series.inputs(last, model.window, model.recipe).windows, past.twins(series, last))
     candidates = Segments(past.inputs(rows, model.window, model.recipe).windows, past.unit_of_row[rows])

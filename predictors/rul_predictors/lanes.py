@@ -2,7 +2,8 @@
 
 numba's auto-vectoriser cannot hold a tile of partial results in registers; explicit vectors can.
 LLVM lowers them to whatever the processor has (AVX-512, AVX2, NEON). Apart from `buffer` and
-`to_blocks`, these functions can be called only from compiled code.
+`to_blocks`, these functions can be called only from compiled code. numba's cache does not notice an edit
+to this file alone, so delete the `*.nbi` files after one.
 """
 
 import operator

@@ -35,7 +35,9 @@ def accuracy(predicted: ArrayLike, truth: ArrayLike) -> float:
     return float(100 * np.mean((errors >= -13) & (errors <= 10)))
 
 
-def summarise(rul: np.ndarray, lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, cap: float | None, step: float) -> dict[str, float]:
+def summarise(
+    rul: np.ndarray, lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, cap: float | None, step: float
+) -> dict[str, float]:
     """All the measures, against truth held at the cap. Score and Accuracy count errors in sampling steps."""
     capped = np.minimum(truth, cap or np.inf)
     return {

@@ -12,10 +12,10 @@ import torch
 
 from rul_predictors.data.conditions import Conditions
 from rul_predictors.data.scaling import Scaler
-from rul_predictors.data.windows import input_shape
+from rul_predictors.data.windows import Series, input_shape
 from rul_predictors.ensemble import Ensemble, Member
 from rul_predictors.errors import InputError
-from rul_predictors.files import holds_work, write_atomically
+from rul_predictors.files import check_writable, write_atomically
 from rul_predictors.forest import Forest
 from rul_predictors.intervals import Calibration
 from rul_predictors.networks.build import build_network
@@ -39,6 +39,9 @@ class Library:
     ages: np.ndarray
     values: np.ndarray
 
+    def series(self, life: float, device: torch.device) -> Series:
+        return Series.from_arrays(self.values, self.ages, self.offsets, life, device)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -54,21 +57,15 @@ class Model:
     level: float
     seed: int
     validation: dict[str, float]
+    reading: dict[str, str]  # how the training table was read
 
     @property
     def recipe(self) -> Recipe:
         return self.ensemble.recipe
 
 
-_PLAIN = ("window", "n_neighbors", "rul_cap", "level", "seed", "validation")
+_PLAIN = ("window", "n_neighbors", "rul_cap", "level", "seed", "validation", "reading")
 _PARTS = {"scaler": Scaler, "calibration": Calibration, "late_calibration": Calibration, "library": Library}
-
-
-def check_writable(folder: Path, overwrite: bool) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file, but a model is a folder; choose another path")
-    if holds_work(folder) and not overwrite:
-        raise InputError(f"{folder} already holds other work; choose another path, or pass overwrite=True (--force)")
 
 
 def _checksum(manifest: dict[str, Any], weights: bytes) -> str:
@@ -155,4 +152,9 @@ def _assemble(manifest: dict[str, Any], tensors: dict[str, torch.Tensor], device
         attention = SensorAttention(sensors).requires_grad_(False).to(device)
         attention.load_state_dict(under("attention"))
     forests = [Forest(**arrays(f"forest{n}")) for n in range(manifest["forests"])]
-    return Model(Ensemble(members, forests, recipe, Target(**manifest["target"])), attention=attention, **parts, **{name: manifest[name] for name in _PLAIN})
+    return Model(
+        Ensemble(members, forests, recipe, Target(**manifest["target"])),
+        attention=attention,
+        **parts,
+        **{name: manifest[name] for name in _PLAIN},
+    )

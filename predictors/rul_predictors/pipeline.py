@@ -38,7 +38,9 @@ class Pipeline:
         self.cap = round(rul_cap / self.scaler.step, 4) if rul_cap else np.inf  # in steps, like `remaining`
         self.target = Target(recipe.age, min(self.cap, self.scaler.life))
         self.remaining = (fleet.remaining / self.scaler.step).round(4)
-        self.candidates = spread_evenly(np.arange(len(fleet.time)), self.affordable(MAX_CANDIDATES, recipe.points or 64))
+        self.candidates = spread_evenly(
+            np.arange(len(fleet.time)), self.affordable(MAX_CANDIDATES, recipe.points or 64)
+        )
 
     @cached_property
     def noise(self) -> np.ndarray:
@@ -57,12 +59,14 @@ class Pipeline:
         rng = np.random.default_rng(self.seed)
         rows = rng.choice(sample_rows(self.fleet, MAX_CANDIDATES), (16, 128))
         lengths = np.repeat(rng.uniform(0.1, 0.75, len(rows)), rows.shape[1])
-        windows = self.series.inputs(rows.ravel(), max(2, round(self.scaler.life)), Recipe(), stretch=1 / lengths).windows
+        windows = self.series.inputs(
+            rows.ravel(), max(2, round(self.scaler.life)), Recipe(), stretch=1 / lengths
+        ).windows
         labels = torch.as_tensor(np.minimum(self.remaining[rows], self.cap))
         return train_attention(windows.unflatten(0, rows.shape), labels, self.fleet.unit_of_row[rows])
 
     def neighbors(self, queries: Segments, candidates: Inputs, count: int) -> Neighbors:
-        """Rank `candidates`, the windows at `self.candidates`, for each query. One ranking serves every smaller count."""
+        """Rank `candidates`, the windows at `self.candidates`, for each query. It serves any smaller count too."""
         pool = Segments(candidates.windows, self.fleet.unit_of_row[self.candidates])
         return find_neighbors(queries, pool, self.attention, count)
 

@@ -12,10 +12,12 @@ from matplotlib.figure import Figure
 class Picture(Figure):
     """A figure that a notebook shows even when pyplot was never imported."""
 
-    def _repr_png_(self) -> bytes:
+    def png(self) -> bytes:
         image = io.BytesIO()
         self.savefig(image, format="png")
         return image.getvalue()
+
+    _repr_png_ = png
 
 
 def new_figure(columns: int = 1, width: float = 3.8) -> tuple[Picture, list[Any]]:

@@ -44,6 +44,9 @@ class Reading:
     date_format: str | None = option(None, "how dates are written, such as %d/%m/%Y")
 
     def __post_init__(self) -> None:
+        for name in ("sensors", "settings", "running"):
+            if (names := getattr(self, name)) is not None:
+                object.__setattr__(self, name, [names] if isinstance(names, str) else list(map(str, names)))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ','; got {self.decimal!r}")
 

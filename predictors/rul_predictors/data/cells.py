@@ -109,7 +109,11 @@ def _formats(example: str) -> list[str]:
         guessed = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
     days = [mark.join(order) + mark + "%y" for mark in "/.-" for order in (("%d", "%m"), ("%m", "%d"))]
     short_years = [day + clock for day, clock in product([*days, "%d-%b-%y", "%d %b %y"], _CLOCKS)]
-    return [f for f in dict.fromkeys([*guessed, *short_years]) if f and not f.startswith(("%Y-%d", "%Y/%d", "%Y.%d", "%Y%d"))]
+    return [
+        f
+        for f in dict.fromkeys([*guessed, *short_years])
+        if f and not f.startswith(("%Y-%d", "%Y/%d", "%Y.%d", "%Y%d"))
+    ]
 
 
 def looks_like_dates(column: pd.Series) -> bool:
@@ -134,7 +138,9 @@ def parse_time(column: pd.Series, place: Place, date_format: str | None) -> tupl
         raise InputError(f"{place(int(empty.argmax()))}: the time ({column.name!r}) is empty or unreadable")
     if types.is_float_dtype(column):
         compact = column.between(19000101, 21001231).all() and (column % 1 == 0).all()  # such as 20240131
-        if not date_format and not (compact and pd.to_datetime(as_text(column), format="%Y%m%d", errors="coerce").notna().all()):
+        if not date_format and not (
+            compact and pd.to_datetime(as_text(column), format="%Y%m%d", errors="coerce").notna().all()
+        ):
             return column.to_numpy(), False
         column = as_text(column)
     if is_text(column) and column.str.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?").all():

@@ -9,18 +9,29 @@ import pandas as pd
 from rul_predictors.data.cells import is_text, looks_like_dates
 from rul_predictors.errors import InputError
 
-_THINGS = "unit|engine|machine|asset|device|equipment|battery|cell|bearing|pump|motor|turbine|vehicle|specimen|component"
+_THINGS = (
+    "unit|engine|machine|asset|device|equipment|battery|cell|bearing|pump|motor|turbine|vehicle|specimen|component"
+)
 _NUMBERED = "( ?(id|no|nr|num|number|name|index))?"
 # Each is a list of patterns, likeliest first, for names reduced by `plain`.
 UNIT = [rf"({_THINGS}|serial){_NUMBERED}|esn|sn", rf"id|(run|system|item|part|filter|wheel){_NUMBERED}|\w+ id"]
 TIME = [
-    rf"(cycles?|(time|operating|running|run|engine|flight|elapsed)( ?in)? ?(cycles?|hours|time)|age|hours|hrs){_NUMBERED}"
-    r"|cycle count|time( (s|ms|h|min|sec|seconds|minutes|days))?",
+    rf"(cycles?|(time|operating|running|run|engine|flight|elapsed)( ?in)? ?(cycles?|hours|time)|age|hours|hrs)"
+    rf"{_NUMBERED}|cycle count|time( (s|ms|h|min|sec|seconds|minutes|days))?",
     r"t|time ?stamp|date ?(time)?|time ?step|step|days?|hour|minutes|seconds|weeks?|months?|mileage|odometer",
 ]
-SETTING = r"((op|operational|operating) ?)?(settings?|conditions?|regime|mode|set|cond) ?\w{0,2}|(op|os|parameter|param) ?\d"
-ANSWER = r"(.* )?(rul|ttf|remaining( useful)? (life|time|cycles|days|hours)|(time|cycles|days|hours) to fail\w*)( .*)?|(label|target) ?\d*"
-FAILED, RUNNING, STATUS = r"(is |has )?(failed|failure|event|broken)", r"(is )?(censored|running|suspended|in service)", "status"
+SETTING = (
+    r"((op|operational|operating) ?)?(settings?|conditions?|regime|mode|set|cond) ?\w{0,2}|(op|os|parameter|param) ?\d"
+)
+ANSWER = (
+    r"(.* )?(rul|ttf|remaining( useful)? (life|time|cycles|days|hours)|(time|cycles|days|hours) to fail\w*)( .*)?"
+    r"|(label|target) ?\d*"
+)
+FAILED, RUNNING, STATUS = (
+    r"(is |has )?(failed|failure|event|broken)",
+    r"(is )?(censored|running|suspended|in service)",
+    "status",
+)
 _WORDS = {
     **dict.fromkeys(("failed", "failure", "fail", "broken", "dead"), True),
     **dict.fromkeys(("running", "censored", "suspended", "ok", "normal", "healthy", "active", "in service"), False),

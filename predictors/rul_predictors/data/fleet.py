@@ -23,7 +23,7 @@ class Role(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fleet:
-    """Unit i owns rows `offsets[i]:offsets[i + 1]` of `time` and `table`, in order of time. Make one with `load_fleet`."""
+    """Unit i owns rows `offsets[i]:offsets[i + 1]` of `time` and `table`, in order of time."""
 
     units: tuple[str, ...]
     offsets: np.ndarray
@@ -38,6 +38,7 @@ class Fleet:
     truth: np.ndarray | None = None  # each unit's RUL at its last row, in a test set
     roles: dict[str, Role] = field(default_factory=dict)
     listed: tuple[str, ...] = ()  # the units in the order of the file; `units` are sorted
+    reading: dict[str, str] = field(default_factory=dict)  # the unit and time columns, and the mark of failure
 
     def __len__(self) -> int:
         return len(self.units)
@@ -111,7 +112,9 @@ class Fleet:
     def cut_short(self) -> Self:
         """Each failed unit as it stood at 30%, 40% ... 90% of its rows, with the RUL then as `truth`."""
         indices = np.repeat(np.flatnonzero(self.failed), 7)
-        return self.select(indices, np.maximum(self.lengths[indices] * np.resize(np.arange(3, 10), len(indices)) // 10, 1))
+        return self.select(
+            indices, np.maximum(self.lengths[indices] * np.resize(np.arange(3, 10), len(indices)) // 10, 1)
+        )
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """A fold number for each unit. Failed units are dealt out in order of life, so that the folds are alike."""

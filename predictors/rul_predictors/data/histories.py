@@ -13,7 +13,9 @@ def order_rows(frame: pd.DataFrame, unit: np.ndarray, time: np.ndarray, names: l
     """Row positions by unit and then time, without exact repeats."""
     order = np.lexsort((time, unit))
     tied = np.flatnonzero((np.diff(unit[order]) == 0) & (np.diff(time[order]) == 0))
-    first, second = (pd.util.hash_pandas_object(frame.iloc[order[rows]], index=False).to_numpy() for rows in (tied, tied + 1))
+    first, second = (
+        pd.util.hash_pandas_object(frame.iloc[order[rows]], index=False).to_numpy() for rows in (tied, tied + 1)
+    )
     kept = np.delete(order, tied[first == second] + 1)
     _refuse_restarts(np.sort(kept), unit, time, names, place)
     for n in tied[first != second][:1]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rul_predictors.data import cmapss, columns, files, histories
-from rul_predictors.data.cells import Place, as_text, is_text, parse_cells, parse_time
+from rul_predictors.data import cmapss, columns, failures, files, histories
+from rul_predictors.data.cells import Place, as_text, parse_cells, parse_time
 from rul_predictors.data.fleet import DAYS, ROWS, Fleet, Role
-from rul_predictors.data.roles import LEFT_OUT, assign_roles
+from rul_predictors.data.roles import assign_roles
 from rul_predictors.data.simulated import simulate_fleet
 from rul_predictors.errors import InputError
 from rul_predictors.settings import Reading
@@ -21,13 +21,16 @@ from rul_predictors.settings import Reading
 Data = Fleet | pd.DataFrame | str | os.PathLike[str] | None
 
 
-def load_fleet(data: Data = None, *, split: str = "train", truth: Any = None, **options: Any) -> Fleet:
+def load_fleet(
+    data: Data = None, *, split: str = "train", truth: Any = None, like: Mapping[str, str] | None = None, **options: Any
+) -> Fleet:
     """Read a fleet from a DataFrame, a file, a folder with one file a unit, or a C-MAPSS name.
 
     With no data, or "simulated", it is the built-in simulated fleet. `split="test"` takes a C-MAPSS name's test
     set. `truth` is each unit's RUL at its last row, as a sequence or a file. `options` are those of `Reading`.
+    `like` is another fleet's `reading`, which is followed as far as it fits.
     """
-    reading = Reading(**options)
+    reading, like = Reading(**options), like or {}
     if split not in ("train", "test"):
         raise InputError(f"split must be 'train' or 'test'; got {split!r}")
     if data is None or (isinstance(data, str) and data == "simulated"):
@@ -38,18 +41,22 @@ def load_fleet(data: Data = None, *, split: str = "train", truth: Any = None, **
         fleet = data
     elif isinstance(data, pd.DataFrame):
         table = files.from_frame(data, "the DataFrame")
-        fleet = _build(table, "the DataFrame", lambda row: f"the DataFrame, row {table.cells.index[row]}", reading)
+        fleet = _build(
+            table, "the DataFrame", lambda row: f"the DataFrame, row {table.cells.index[row]}", reading, like
+        )
     elif is_cmapss(data):
         name = str(data).upper()
-        fleet = replace(_from_file(cmapss.locate(f"{split}_{name}.txt"), reading), name=name)
+        fleet = replace(_from_file(cmapss.locate(f"{split}_{name}.txt"), reading, like), name=name)
         if split == "test" and truth is None:
             truth = cmapss.locate(f"RUL_{name}.txt")
     elif not isinstance(data, str | os.PathLike):
         raise InputError(f"data must be a path, a C-MAPSS name, a DataFrame or a Fleet, not {type(data).__name__}")
     elif not Path(data).exists():
-        raise InputError(f"{data}: no such file or folder (the built-in names are simulated, {', '.join(cmapss.NAMES)})")
+        raise InputError(
+            f"{data}: no such file or folder (the built-in names are simulated, {', '.join(cmapss.NAMES)})"
+        )
     else:
-        fleet = (_from_folder if Path(data).is_dir() else _from_file)(Path(data), reading)
+        fleet = (_from_folder if Path(data).is_dir() else _from_file)(Path(data), reading, like)
     if truth is not None:
         fleet = replace(fleet, truth=_read_truth(truth, fleet), failed=np.zeros(len(fleet), bool))
     return fleet
@@ -59,7 +66,7 @@ def is_cmapss(data: Any) -> bool:
     return isinstance(data, str) and data.upper() in cmapss.NAMES
 
 
-def _from_file(path: Path, reading: Reading) -> Fleet:
+def _from_file(path: Path, reading: Reading, like: Mapping[str, str]) -> Fleet:
     table, cap = files.read_table(path), None
     if not table.has_header and table.cells.shape[1] == len(cmapss.COLUMNS) and not (reading.unit or reading.time):
         counts = table.cells.iloc[:, :2].astype("string")
@@ -67,10 +74,12 @@ def _from_file(path: Path, reading: Reading) -> Fleet:
             table = files.Table(table.cells.set_axis(cmapss.COLUMNS, axis=1))
             if re.match(r"(train|test)_FD00[1-4]\b", path.name, re.IGNORECASE):
                 reading, cap = replace(reading, sensors=reading.sensors or cmapss.SENSORS), cmapss.RUL_CAP
-    return replace(_build(table, str(path), lambda row: f"{path}, line {table.cells.index[row]}", reading), rul_cap=cap)
+    fleet = _build(table, str(path), lambda row: f"{path}, line {table.cells.index[row]}", reading, like)
+    cut_short = cap is not None and path.name.lower().startswith("test")
+    return replace(fleet, rul_cap=cap, failed=fleet.failed & (not cut_short))
 
 
-def _from_folder(folder: Path, reading: Reading) -> Fleet:
+def _from_folder(folder: Path, reading: Reading, like: Mapping[str, str]) -> Fleet:
     tables = files.read_folder(folder)
     cells = pd.concat({name: table.cells for name, table in tables.items()})
     stems = {name: Path(name.removesuffix(".gz")).stem for name in tables}
@@ -78,7 +87,14 @@ def _from_folder(folder: Path, reading: Reading) -> Fleet:
         twins = [name for name, stem in stems.items() if list(stems.values()).count(stem) > 1]
         raise InputError(f"{folder}: {' and '.join(twins)} would be the same unit; keep one")
     units = pd.Series(cells.index.get_level_values(0).map(stems))
-    return _build(files.Table(cells), str(folder), lambda row: "{}/{}, line {}".format(folder, *cells.index[row]), reading, units)
+    return _build(
+        files.Table(cells),
+        str(folder),
+        lambda row: "{}/{}, line {}".format(folder, *cells.index[row]),
+        reading,
+        like,
+        units,
+    )
 
 
 def _name_units(cells: pd.DataFrame, source: str, reading: Reading, file_names: pd.Series | None) -> str | None:
@@ -93,10 +109,19 @@ def _name_units(cells: pd.DataFrame, source: str, reading: Reading, file_names: 
     return named
 
 
-def _build(table: files.Table, source: str, place: Place, reading: Reading, file_names: pd.Series | None = None) -> Fleet:
+def _build(
+    table: files.Table,
+    source: str,
+    place: Place,
+    reading: Reading,
+    like: Mapping[str, str],
+    file_names: pd.Series | None = None,
+) -> Fleet:
     cells = table.cells
     if cells.empty:
         raise InputError(f"{source} has no rows")
+    fitting = {name: like[name] for name in ("unit", "time") if like.get(name) in (*cells, "none")}
+    reading = replace(reading, unit=reading.unit or fitting.get("unit"), time=reading.time or fitting.get("time"))
     unit_column = _name_units(cells, source, reading, file_names)
     if reading.time and reading.time.lower() != "none":
         time_column: str | None = columns.find(list(cells), reading.time, source)
@@ -138,7 +163,16 @@ def _build(table: files.Table, source: str, place: Place, reading: Reading, file
         listed=tuple(names),
     )
     roles = {name: Role(role) for name, role in ((unit_column, "unit"), (time_column, "time")) if name}
-    fleet, status = _mark_failures(fleet, reading)
+    if not reading.failure and "failure" in like:
+        try:
+            failures.flags_of(like["failure"], fleet.table, source)
+            reading = replace(reading, failure=like["failure"])
+        except InputError:  # the table lacks the mark, as one of units in service may, so nothing says that any failed
+            fleet = replace(fleet, failed=~fleet.failed)
+    used = {"unit": unit_column, "time": time_column or reading.time, "failure": reading.failure}
+    fleet, status = failures.mark(
+        replace(fleet, reading={name: value for name, value in used.items() if value}), reading
+    )
     return _with_roles(fleet, reading, roles | status, list(cells))
 
 
@@ -147,56 +181,16 @@ def _row_numbers(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame.columns[:2] if frame[name].dtype == float and (frame[name].diff()[1:] == 1).all()]
 
 
-def _mark_failures(fleet: Fleet, reading: Reading) -> tuple[Fleet, dict[str, Role]]:
-    table, roles = fleet.table, {}
-    if reading.failure:
-        if reading.failure in table:
-            flags, roles = columns.failure_flags(table[reading.failure]), {reading.failure: Role("status")}
-        else:
-            flags = _evaluate(reading.failure, table, fleet.name)
-        if flags is None:
-            raise InputError(f"{fleet.name}: failure={reading.failure!r} must be true or false on each row")
-        failed, lengths = histories.first_failures(flags, fleet.offsets)
-        if (np.add.reduceat(flags, fleet.offsets[:-1], dtype=int) == failed * fleet.lengths).all():
-            lengths = fleet.lengths  # the mark is the unit's, not a row's
-        fleet = replace(fleet.select(range(len(fleet)), lengths), failed=failed, truth=None)
-    else:
-        for name in columns.matching(table, f"{columns.FAILED}|{columns.RUNNING}|{columns.STATUS}"):
-            # A numeric "status" could mean either thing.
-            flags = columns.failure_flags(table[name]) if is_text(table[name]) or columns.plain(name) != "status" else None
-            status = None if flags is None else histories.read_status(flags, fleet.offsets, name, fleet.name)
-            if status is not None:
-                fleet, roles[name] = replace(fleet, failed=fleet.failed & status), Role("status")
-            elif table[name].nunique() <= 2 or flags is not None:
-                roles[name] = Role(LEFT_OUT, "it may tell of failure; to use it for that, pass failure= (--failure)")
-    running = [fleet.index(name) for name in _listed(reading.running) or []]
-    failed = fleet.failed & ~np.isin(np.arange(len(fleet)), running)
-    return replace(fleet, failed=failed, table=fleet.table.drop(columns=list(roles))), roles
-
-
-def _evaluate(condition: str, table: pd.DataFrame, source: str) -> np.ndarray | None:
-    try:
-        flags = table.eval(condition, local_dict={}, global_dict={})
-    except Exception as error:  # pandas raises a dozen kinds for a mistyped expression
-        raise InputError(
-            f"{source}: failure={condition!r} is neither a column nor a condition on {', '.join(table)} ({error}). "
-            "Put names that have spaces or brackets in `backticks`"
-        ) from None
-    return flags.to_numpy(bool, na_value=False) if isinstance(flags, pd.Series) and flags.dtype.kind == "b" else None
-
-
-def _listed(names: Sequence[str] | str | None) -> list[str] | None:
-    return None if names is None else [names] if isinstance(names, str) else list(map(str, names))
-
-
 def _with_roles(fleet: Fleet, reading: Reading, roles: dict[str, Role], order: list[str]) -> Fleet:
     sensors, settings = (
         None if names is None else [columns.find(list(fleet.table), name, fleet.name) for name in names]
-        for names in (_listed(reading.sensors), _listed(reading.settings))
+        for names in (reading.sensors, reading.settings)
     )
     roles |= assign_roles(fleet, sensors, settings)
     chosen = {kind: tuple(name for name in order if roles[name].role == kind) for kind in ("sensor", "setting")}
-    return replace(fleet, sensors=chosen["sensor"], settings=chosen["setting"], roles={name: roles[name] for name in order})
+    return replace(
+        fleet, sensors=chosen["sensor"], settings=chosen["setting"], roles={name: roles[name] for name in order}
+    )
 
 
 def _read_truth(truth: Any, fleet: Fleet) -> np.ndarray:

@@ -31,7 +31,11 @@ class _Answers:
         with np.errstate(invalid="ignore", divide="ignore"):
             keys = {
                 "the time to failure": [fleet.remaining / fleet.step, rows_left],
-                "the share of life used": [fleet.remaining / span, rows_left / rows, fleet.time / fleet.time[fleet.last_rows][unit]],
+                "the share of life used": [
+                    fleet.remaining / span,
+                    rows_left / rows,
+                    fleet.time / fleet.time[fleet.last_rows][unit],
+                ],
                 "the unit's whole life": [span / fleet.step] if fleet.failed.sum() >= 5 else [],
             }
         failed = np.flatnonzero(fleet.failed[unit])

@@ -77,7 +77,9 @@ class Scaler:
         keep = (pooled.std().to_numpy() > floor) & (raw.count() > 1).to_numpy()
         if not keep.any():
             raise InputError(f"{fleet.name}: no sensor varies, so there is nothing to learn from")
-        spread = np.array([r.std().where((r.count() >= _MIN_ROWS) & (r.std() > floor), pooled.std()) for r in residuals])
+        spread = np.array(
+            [r.std().where((r.count() >= _MIN_ROWS) & (r.std() > floor), pooled.std()) for r in residuals]
+        )
         centre = np.array(centres)
         if recipe.scaling == "minmax":
             centre[:, 0] += pooled.min().to_numpy()
@@ -115,7 +117,7 @@ class Scaler:
         return values
 
     def values(self, fleet: Fleet) -> np.ndarray:
-        """Scaled sensors (rows, sensors). A missing or wild value takes its unit's last good one, or the fleet's mean."""
+        """Scaled sensors (rows, sensors). A missing or wild value takes its unit's last good one, or the mean."""
         values = self._standardise(fleet)
         values[_is_wild(values, *self.limits)] = np.nan
         reach = np.where(self.limits[1] > self.limits[0], (self.limits[1] - self.limits[0]) / 2, 4)
@@ -135,7 +137,7 @@ class Scaler:
 
     def check(self, fleet: Fleet) -> None:
         """Refuse a fleet that was not logged as the training fleet was."""
-        self._check_columns(fleet)
+        self.check_columns(fleet)
         self._check_time(fleet)
         raw, values = fleet.table[self.sensors], self._standardise(fleet)
         present, wild = np.add.reduceat([~np.isnan(values), _is_wild(values, *self.limits)], fleet.offsets[:-1], 1, int)
@@ -157,7 +159,7 @@ class Scaler:
             message = f"{fleet.name}: sensor {name!r} is empty or far out of range for unit {', '.join(units[:5])}"
             warnings.warn(f"{message}; treat that prediction with care", DataWarning, stacklevel=3)
 
-    def _check_columns(self, fleet: Fleet) -> None:
+    def check_columns(self, fleet: Fleet) -> None:
         needed = self.sensors + self.conditions.columns
         for name in needed:
             if name not in fleet.table or (name in self.sensors and fleet.table[name].dtype != float):

@@ -53,7 +53,8 @@ def simulate_fleet(
         settings=("setting",),
         failed=np.ones(units, bool),
         name="simulated fleet",
-        roles={"unit": Role("unit"), "cycle": Role("time"), "setting": Role("setting")} | dict.fromkeys(names, Role("sensor")),
+        roles={"unit": Role("unit"), "cycle": Role("time"), "setting": Role("setting")}
+        | dict.fromkeys(names, Role("sensor")),
     )
 
 

@@ -54,7 +54,9 @@ class Series:
         return replace(series, scaled=scaled)
 
     @classmethod
-    def from_arrays(cls, values: np.ndarray, ages: np.ndarray, offsets: np.ndarray, life: float, device: torch.device) -> Self:
+    def from_arrays(
+        cls, values: np.ndarray, ages: np.ndarray, offsets: np.ndarray, life: float, device: torch.device
+    ) -> Self:
         unit, starts = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)), offsets[:-1]
         durations = np.diff(ages, prepend=0)
         durations[starts] = 1
@@ -92,7 +94,12 @@ class Series:
         return np.array([known.get(opening, -1) for opening in openings(other, other.unit_of_row[rows])])
 
     def inputs(
-        self, rows: np.ndarray, window: int, recipe: Recipe, stretch: np.ndarray | None = None, first: np.ndarray | None = None
+        self,
+        rows: np.ndarray,
+        window: int,
+        recipe: Recipe,
+        stretch: np.ndarray | None = None,
+        first: np.ndarray | None = None,
     ) -> Inputs:
         """The windows of `window` steps that end at `rows`.
 

@@ -38,7 +38,8 @@ def train_attention(windows: Tensor, labels: Tensor, units: np.ndarray, steps: i
     """Make the windows that are near under the weighted distance near in RUL too.
 
     The loss is the error of predicting each window's RUL from other units' windows, weighted by a softmax of their
-    distances. `windows` (G, N, T, U) come in groups, within which all pairs are compared; `labels` and `units` are (G, N).
+    distances. `windows` (G, N, T, U) come in groups, within which all pairs are compared.
+    `labels` and `units` are (G, N).
     """
     groups, sensors = windows.cpu(), windows.shape[3]
     by_pair = [torch.stack([attention_dtw(x, x, 1) for x in group.split(1, 2)]) / windows.shape[2] for group in groups]

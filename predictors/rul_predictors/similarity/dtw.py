@@ -39,7 +39,9 @@ def attention_dtw(queries: Any, candidates: Any, weights: Any) -> Any:
         for a in (queries, candidates, weights)
     )
     if q.ndim != 3 or c.ndim != 3 or q.shape[2] != c.shape[2] or not (q.shape[1] and c.shape[1]):
-        raise InputError(f"expected queries (Q, T, U) and candidates (N, T, U); got {tuple(q.shape)} and {tuple(c.shape)}")
+        raise InputError(
+            f"expected queries (Q, T, U) and candidates (N, T, U); got {tuple(q.shape)} and {tuple(c.shape)}"
+        )
     xp: Any = torch if on_gpu else np
     if not all(xp.isfinite(a).all() for a in (q, c, w)):
         raise InputError("queries, candidates and weights must be finite")

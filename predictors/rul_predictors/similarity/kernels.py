@@ -95,13 +95,16 @@ def _lower_bound(query: Any, low: Any, high: Any, candidates: Any) -> Any:
 
 @kernel
 def _offer(distances: Any, indices: Any, distance: Any, index: int) -> None:
-    """Put a candidate in the max-heap of the nearest so far, if it is nearer than the root. Ties go to the lower index."""
+    """Put a candidate in the max-heap of the nearest so far, if it beats the root. Ties go to the lower index."""
     if (distance, index) >= (distances[0], indices[0]):
         return
     at = 0
     while 2 * at + 1 < len(distances):
         child = 2 * at + 1
-        if child + 1 < len(distances) and (distances[child + 1], indices[child + 1]) > (distances[child], indices[child]):
+        if child + 1 < len(distances) and (distances[child + 1], indices[child + 1]) > (
+            distances[child],
+            indices[child],
+        ):
             child += 1
         if (distances[child], indices[child]) <= (distance, index):
             break
@@ -150,7 +153,9 @@ def nearest(queries: Any, keys: Any, units: Any, candidates: Any, distances: Any
 
 
 @inlined
-def _bound_block(query: Any, keys: Any, low: Any, high: Any, block: Any, block_keys: Any, weights: Any, bounds: Any) -> Any:
+def _bound_block(
+    query: Any, keys: Any, low: Any, high: Any, block: Any, block_keys: Any, weights: Any, bounds: Any
+) -> Any:
     """Fill `weights`, and `bounds[u]` with the weighted lower bound of sensors u and later; return their divisor."""
     scale, rest = _weigh(keys, block_keys, weights), splat(0)
     store(bounds, len(query), rest)

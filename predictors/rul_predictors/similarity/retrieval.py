@@ -42,7 +42,9 @@ def full_scan(queries: Segments, candidates: Segments, query_keys: Tensor, keys:
     """Every distance, a few queries at a time, on the windows' device."""
     found = []
     for part in chunks(len(query_keys), max(1, 2**25 // keys.numel())):
-        distances = attention_dtw(queries.windows[part], candidates.windows, sensor_weights(query_keys[part, None], keys))
+        distances = attention_dtw(
+            queries.windows[part], candidates.windows, sensor_weights(query_keys[part, None], keys)
+        )
         asking, owners = (torch.as_tensor(u, device=keys.device) for u in (queries.units[part], candidates.units))
         ranked = distances.masked_fill(asking[:, None] == owners, torch.inf).sort(dim=1, stable=True)
         found.append((ranked.indices[:, :count].clone(), ranked.values[:, :count].clone()))

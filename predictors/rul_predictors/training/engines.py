@@ -98,7 +98,9 @@ class Taped(Eager):
     def backward(self, batch: Tensor) -> None:
         inputs, rates = batch.numpy(), self.tape.dropout
         if len(rates):
-            inputs = np.hstack([inputs, (self.rng.random((len(inputs), len(rates)), np.float32) >= rates) / (1 - rates)])
+            inputs = np.hstack(
+                [inputs, (self.rng.random((len(inputs), len(rates)), np.float32) >= rates) / (1 - rates)]
+            )
         replay.gradient(self.tape.program, self.flat, inputs, self.values, self.slopes, self.gradient)
 
 

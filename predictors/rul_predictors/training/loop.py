@@ -52,7 +52,7 @@ def train(
     validate: Callable[[], float] | None = None,
     engine: type[Eager] | None = None,
 ) -> None:
-    """Train in place. With `recipe.patience`, `validate` runs after each epoch, and the best epoch's weights are kept."""
+    """Train in place. With `recipe.patience`, `validate` runs after each epoch, and the best weights are kept."""
     (windows, context), device, size = examples.inputs, examples.labels.device, recipe.batch_size
     table = torch.cat([windows.flatten(1), context, examples.labels[:, None], examples.censored[:, None]], 1)
     rng, per_epoch = np.random.default_rng(seed), math.ceil(len(table) / size)
@@ -74,7 +74,9 @@ def train(
         network.train()
         for n in range(batches):
             optimizer.param_groups[0]["lr"] = learning_rate(recipe, n / batches, n / per_epoch)
-            gradients.backward(table.index_select(0, order[n * size : (n + 1) * size]).add_(jitter[offsets[n] :][:size]))
+            gradients.backward(
+                table.index_select(0, order[n * size : (n + 1) * size]).add_(jitter[offsets[n] :][:size])
+            )
             optimizer.step()
             if validate and recipe.patience and ((n + 1) % per_epoch == 0 or n + 1 == batches):
                 loss, stale = validate(), stale + 1

@@ -11,7 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from rul_predictors.lanes import WIDTH, add_to, exp, fma, inlined, kernel, load, maximum, splat, store, total, where_less
+from rul_predictors.lanes import (
+    WIDTH,
+    add_to,
+    exp,
+    fma,
+    inlined,
+    kernel,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    where_less,
+)
 
 LINEAR, DOT, MAX, PARAMETER, RELU, SILU, SIGMOID, TANH, EXP, RECIPROCAL = range(10)
 TILE = 4

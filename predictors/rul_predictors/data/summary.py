@@ -1,0 +1,33 @@
+"""What `rul inspect` tells about a fleet."""
+
+from typing import Any
+
+from rul_predictors.data.conditions import Conditions
+from rul_predictors.data.fleet import Fleet
+from rul_predictors.lattice import default_point
+
+
+def summarise(fleet: Fleet) -> dict[str, Any]:
+    sensors, learnable = fleet.table[list(fleet.sensors)], bool(fleet.failed.any() and fleet.sensors)
+    by_role = {role: name for name, (role, _) in fleet.roles.items()}
+    window, n_neighbors = default_point(fleet) if learnable else (None, None)
+    return {
+        "name": fleet.name,
+        "units": len(fleet),
+        "failed_units": int(fleet.failed.sum()),
+        "running_units": int((~fleet.failed).sum()),
+        "rows": len(fleet.time),
+        "unit_column": by_role.get("unit"),
+        "time_column": by_role.get("time"),
+        "time_unit": fleet.time_unit,
+        "sampling_step": fleet.step,
+        "median_life": (fleet.life - 1) * fleet.step if learnable else None,
+        "sensors": list(fleet.sensors),
+        "settings": list(fleet.settings),
+        "operating_conditions": len(Conditions.fit(fleet, sensors).combinations) if fleet.sensors else None,
+        "missing_values": int(sensors.isna().to_numpy().sum()),
+        "rul_cap": fleet.rul_cap,
+        "default_window": window,
+        "default_n_neighbors": n_neighbors,
+        "columns": {name: role._asdict() for name, role in fleet.roles.items()},
+    }
