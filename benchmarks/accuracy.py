@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from harness import CMAPSS, baseline, fleet, fold_of, main, publish, run, spread
+from papers import papers
+from studies import ablations, fine_tuning, personalisation, tuned
 from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
 
 SEEDS = range(3)
@@ -17,25 +19,28 @@ def predictions(training: Fleet, test: Fleet, seed: int) -> dict[str, Any]:
     """In sampling steps, with truth held at the cap."""
     predictor = RULPredictor(seed=seed).fit(training)
     table = predictor.compare(test).drop(columns="unit")
-    predictor._model = replace(predictor.model, ensemble=predictor.model.ensemble._replace(forests=[]))
+    predictor._model = replace(predictor.model, ensemble=predictor.model.ensemble._replace(forest=None))
     table = table.assign(alone=predictor.predict(test)["rul"], uncapped=table["truth"])
     return (table.assign(truth=table["truth"].clip(upper=training.rul_cap)) / training.step).to_dict("list")
 
 
 def on_test_set(name: str, seed: int) -> dict[str, Any]:
-    failed, running, _ = baseline().cmapss(name)
-    rival = baseline().predict(failed, running, baseline().CMAPSS_CAP, seed)
-    return predictions(fleet(name), load_fleet(name, split="test"), seed) | {"baseline": rival}
+    return predictions(fleet(name), load_fleet(name, split="test"), seed)
 
 
 def on_fold(name: str, fold: int) -> dict[str, Any]:
-    found = predictions(*fold_of(fleet(name), fold), 0)
-    if name != "cracks":
-        units = getattr(baseline(), name)()
-        running, truth = baseline().cut_short(units[fold::5])
-        assert np.allclose(truth, found["truth"]), "the two must be scored on the same cases"
-        found["baseline"] = baseline().predict([unit for n, unit in enumerate(units) if n % 5 != fold], running)
-    return found
+    return predictions(*fold_of(fleet(name), fold), 0)
+
+
+def baseline_on_test_set(name: str, seed: int) -> np.ndarray:
+    failed, running, _ = baseline().cmapss(name)
+    return baseline().predict(failed, running, baseline().CMAPSS_CAP, seed)
+
+
+def baseline_on_fold(name: str, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    units = getattr(baseline(), name)()
+    running, truth = baseline().cut_short(units[fold::5])
+    return baseline().predict([unit for n, unit in enumerate(units) if n % 5 != fold], running), truth
 
 
 def interval_row(label: str, table: pd.DataFrame) -> list[object]:
@@ -49,7 +54,9 @@ INTERVALS = ["Fleet", "Coverage", "Mean width", "Coverage, RUL under 30", "Width
 
 
 def cmapss() -> None:
-    tables = {job: pd.DataFrame(found) for job, found in run(on_test_set, product(CMAPSS, SEEDS)).items()}
+    ours = run(on_test_set, product(CMAPSS, SEEDS))
+    rival = run(baseline_on_test_set, ours, parallel=False)
+    tables = {job: pd.DataFrame(ours[job]).assign(baseline=rival[job]) for job in ours}
 
     def measured(metric: Any, method: str, truth: str = "truth") -> np.ndarray:
         return np.array([[metric(tables[n, s][method], tables[n, s][truth]) for s in SEEDS] for n in CMAPSS])
@@ -67,6 +74,9 @@ def cmapss() -> None:
 def others() -> None:
     names = ["batteries", "filters", "cracks"]
     found = run(on_fold, product(names, range(5)))
+    for job, (rul, truth) in run(baseline_on_fold, product(names[:2], range(5)), parallel=False).items():
+        assert np.allclose(truth, found[job]["truth"]), "the two must be scored on the same cases"
+        found[job]["baseline"] = rul
     tables = {name: pd.concat(pd.DataFrame(found[name, fold]) for fold in range(5)) for name in names}
     rows = [
         [label, *(f"{metrics.rmse(t[method], t['truth']):.2f}" if method in t else "not run" for t in tables.values())]
@@ -77,4 +87,4 @@ def others() -> None:
 
 
 if __name__ == "__main__":
-    main(cmapss, others)
+    main(cmapss, others, ablations, personalisation, fine_tuning, tuned, papers)

@@ -4,7 +4,6 @@ import hashlib
 import importlib.util
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -67,10 +66,10 @@ def _remembered(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any
     return json.loads(path.read_text())
 
 
-def run(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> dict[tuple[Any, ...], Any]:
+def run(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], parallel: bool = True) -> dict[tuple[Any, ...], Any]:
     """Each job's result, one process to a core. Finished jobs are kept under `RUL_CACHE_DIR`, and not run again."""
     jobs = list(jobs)
-    results = Parallel(cpu_count(), batch_size=1)(delayed(_remembered)(function, job) for job in jobs)
+    results = Parallel(cpu_count() if parallel else 1, batch_size=1)(delayed(_remembered)(function, job) for job in jobs)
     return dict(zip(jobs, results, strict=True))
 
 
@@ -94,10 +93,10 @@ def publish(page: str, name: str, head: Sequence[object], rows: Iterable[Sequenc
     table = "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (head, ["---"] * len(head), *rows))
     print(f"\n{table}\n", flush=True)
     path = DOCS / page
-    text, found = re.subn(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _: f"{table}\n", path.read_text())
-    if not found:
+    before, marker, rest = path.read_text("utf-8").partition(f"<!-- {name} -->\n")
+    if not marker:
         sys.exit(f"{path} has no place for the table {name!r}")
-    write_atomically(path, text)
+    write_atomically(path, f"{before}{marker}{table}\n{rest[rest.index('<!-- end -->') :]}")
 
 
 def main(*parts: Callable[[], None]) -> None:

@@ -18,7 +18,7 @@ class FleetsEnv(gym.Env[np.ndarray, np.ndarray]):
 
     Args:
         fleets: the training fleets, each as data or an `Objective`. The default is eight varied simulated ones.
-        test_fleets: drawn only by `reset(options={"split": "test"})`. None of them may be a training fleet.
+        test_fleets: drawn only by `reset(options={"split": "test"})`. They may share no unit with the others.
         settings: those of `RULTuning-v0`, for every fleet.
     """
 
@@ -40,10 +40,10 @@ class FleetsEnv(gym.Env[np.ndarray, np.ndarray]):
 
         fleets = fleets or [varied_fleet(seed) for seed in range(8)]
         self.envs = {"train": list(map(build, fleets)), "test": list(map(build, test_fleets))}
-        training = set(map(_content, self.envs["train"]))
+        training = set().union(*map(_histories, self.envs["train"])) if test_fleets else set()
         for env in self.envs["test"]:
-            if _content(env) in training:
-                raise InputError(f"{env.name} is both a training fleet and a test fleet")
+            if shared := _histories(env) & training:
+                raise InputError(f"{env.name}: {len(shared)} units are in both a training fleet and a test fleet")
         self.current, self.index, self.render_mode = self.envs["train"][0], 0, render_mode
         self.action_space, self.observation_space = self.current.action_space, self.current.observation_space
 
@@ -68,6 +68,8 @@ class FleetsEnv(gym.Env[np.ndarray, np.ndarray]):
         return self.current.render()
 
 
-def _content(env: RULTuningEnv) -> str:
+def _histories(env: RULTuningEnv) -> set[int]:
+    """A hash of each unit's readings, whatever it and its sensors are called."""
     assert isinstance(env.objective, Objective)
-    return env.objective.fleet.fingerprint
+    fleet = env.objective.fleet
+    return {hash(unit.tobytes()) for unit in np.split(fleet.table[list(fleet.sensors)].to_numpy(), fleet.offsets[1:-1])}

@@ -19,7 +19,7 @@ from rul_env.trial import Trial
 ALGORITHM_VERSION = 1  # raise it whenever an evaluation's value changes; a test holds the current values
 _FINAL_FIT_ONLY = {
     *("background", "stretch", "late_starts", "batches", "epochs", "patience"),
-    *("folds", "trained_folds", "baseline_scales", "trees"),
+    *("folds", "trained_folds", "networks_a_fold", "baseline_scales", "trees"),
 }
 
 
@@ -101,4 +101,6 @@ class Objective:
         return self  # `gym.make` copies its arguments; envs that are given one objective share its memory
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "trial"}
+        state = vars(self) | {"known": self.known.copy()}  # a sweep pickles in one thread as results come in another
+        state.pop("trial", None)
+        return state

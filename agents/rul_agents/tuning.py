@@ -69,13 +69,23 @@ def tune(
         objective.trial.pipeline.scaler.check_columns(test)
         if test.truth is None and not test.failed.any():
             raise InputError(f"{test.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")
-    run = {"objective": objective.key if objective.storable else None, "data": objective.fleet.fingerprint}
-    run |= {"lattice": asdict(objective.lattice), "weights": asdict(weights), "method": method, "steps": steps}  # type: ignore[dict-item]
-    _claim(out, {"format_version": FORMAT_VERSION, **run}, overwrite)
+    run = {
+        "format_version": FORMAT_VERSION,
+        "data": objective.fleet.fingerprint,
+        "objective": objective.key if objective.storable else None,
+        "recipe": repr(objective.recipe) if objective.storable else None,
+        "lattice": asdict(objective.lattice),
+        "weights": asdict(weights),
+        "method": method,
+        "steps": steps,
+        "test": test.fingerprint if test is not None else None,
+    }
+    _claim(out, run, overwrite)
     if objective.storable:
         objective.stores.append(Store(out / "evaluations.sqlite"))
 
-    env = RULTuningEnv(objective=objective, weights=weights, **({"max_move": MAX_MOVE} if policy else {}))  # type: ignore[arg-type]
+    moves: Any = {"max_move": MAX_MOVE} if searcher else {}
+    env = RULTuningEnv(objective=objective, weights=weights, **moves)
     with _logs(out, steps, tensorboard, progress) as listeners:
         recorder = Recorder(env if searcher else TimeLimit(env, EPISODE_STEPS), listeners)
         if searcher:

@@ -1,8 +1,9 @@
-"""The final predictor: for each fold of units, networks at window lengths around the chosen one, and a forest."""
+"""The final predictor: several networks for each fold of units, and a forest."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from rul_predictors.training.engines import uses_tape
 from rul_predictors.training.loop import predict, train
 
 MAX_EXAMPLES = 32_768  # a network
-_CHECKS = 2048  # held-out windows a fold
+_CHECKS = 1024  # held-out windows a fold
 
 
 class Member(NamedTuple):
@@ -43,12 +44,13 @@ class HeldOut(NamedTuple):
 
 class Ensemble(NamedTuple):
     members: list[Member]
-    forests: list[Forest]  # one for each fold, or none
+    forest: Forest | None
     recipe: Recipe
     target: Target
 
     def of_fold(self, fold: int) -> "Ensemble":
-        return self._replace(members=[m for m in self.members if m.fold == fold], forests=self.forests[fold : fold + 1])
+        """The networks that never saw this fold."""
+        return Ensemble([m for m in self.members if m.fold == fold], None, self.recipe, self.target)
 
     def predict(self, series: Series, rows: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
         """The RUL at `rows`, in steps. `first` hides each unit's earlier rows."""
@@ -58,9 +60,8 @@ class Ensemble(NamedTuple):
             views = {(m.window, m.baseline) for m in self.members}
             inputs = {(w, b): series.inputs(at, w, replace(self.recipe, baseline=b), first=start) for w, b in views}
             outputs = [np.mean([predict(m.network, inputs[m.window, m.baseline]) for m in self.members], 0)]
-            if self.forests:
-                x = features(series, at, self.recipe, start)
-                outputs.append(np.mean([forest.predict(x) for forest in self.forests], 0))
+            if self.forest:
+                outputs.append(self.forest.predict(features(series, at, self.recipe, start)))
             return self.target.decode(np.mean(outputs, 0), series, at)
 
         return np.concatenate(in_threads(predict_part, chunks(len(rows), 512), series.device.type == "cpu"))
@@ -99,7 +100,8 @@ def train_ensemble(
     checks = [spread_evenly(np.flatnonzero(failed & (fold_of_row == fold)), _CHECKS) for fold in folds]
     weights = _row_weights(pipeline, window, n_neighbors, in_service)
     views = [(window, recipe.baseline), *((max(2, round(window * scale)), True) for scale in recipe.baseline_scales)]
-    plan = [(*view, fold) for fold in folds for view in views]
+    turns = cycle(views)
+    plan = [(*next(turns), fold) for fold in folds for _ in range(recipe.networks_a_fold)]
     bar = tqdm(total=len(plan), desc="Training", unit="network", disable=not progress, leave=False)
 
     def train_member(n: int) -> Member:
@@ -120,31 +122,41 @@ def train_ensemble(
 
         def validate() -> float:
             truth = np.minimum(pipeline.remaining[checks[fold]], pipeline.cap)
-            return rmse(Ensemble([member], [], recipe, pipeline.target).predict(series, checks[fold]), truth)
+            return rmse(Ensemble([member], None, recipe, pipeline.target).predict(series, checks[fold]), truth)
 
         train(member.network, pipeline.augmented(rows, length, recipe, rng), recipe, batches, seed, validate)
         bar.update()
         return member
 
-    def train_forest(fold: int) -> Forest:
-        rng = np.random.default_rng([pipeline.seed, len(plan) + fold])
-        rows = np.flatnonzero(fold_of_row != fold)
-        rows = np.sort(rng.permutation(rows)[:MAX_ROWS])
-        rul, running = pipeline.remaining[rows], ~failed[rows]
-        if running.any():  # trees cannot learn from a bound, so the networks say how far beyond it the unit lasts
-            rul[running] = np.maximum(rul[running], ensemble.of_fold(fold).predict(series, rows[running]))
-        first = pipeline.late_starts(rows, recipe.late_starts, rng)
-        labels = pipeline.target.encode(np.minimum(rul, pipeline.cap), series, rows)
-        return Forest.fit(features(series, rows, recipe, first), labels, recipe.trees, int(rng.integers(2**31)))
-
     with bar:
         members = in_threads(train_member, range(len(plan)), uses_tape(recipe, series.device))
         if not all(p.isfinite().all() for member in members for p in member.network.parameters()):
             raise InputError("training diverged; lower the recipe's learning rate")
-        ensemble = Ensemble(members, [], recipe, pipeline.target)
-        ensemble = ensemble._replace(forests=in_threads(train_forest, folds if recipe.trees else []))
+        networks = Ensemble(members, None, recipe, pipeline.target)
+        forest, *by_fold = _train_forests(pipeline, networks, fold_of_row, folds)
     rng, results = np.random.default_rng(pipeline.seed), []
     for fold, rows in enumerate(checks):
-        starts = None, pipeline.late_starts(rows, 1, rng)
-        results.append([rows, *(ensemble.of_fold(fold).predict(series, rows, first) for first in starts)])
-    return ensemble, HeldOut(*map(np.concatenate, zip(*results, strict=True)))
+        blind, starts = networks.of_fold(fold)._replace(forest=by_fold[fold]), (None, pipeline.late_starts(rows, 1, rng))
+        results.append([rows, *(blind.predict(series, rows, first) for first in starts)])
+    return networks._replace(forest=forest), HeldOut(*map(np.concatenate, zip(*results, strict=True)))
+
+
+def _train_forests(pipeline: Pipeline, networks: Ensemble, fold_of_row: np.ndarray, folds: range) -> list[Forest | None]:
+    """The forest to keep, from all the units, and then a smaller one without each fold, to calibrate with."""
+    fleet, recipe, series = pipeline.fleet, pipeline.recipe, pipeline.series
+    if not recipe.trees:
+        return [None] * (1 + len(folds))
+    rng = np.random.default_rng(pipeline.seed)
+    rows = np.sort(rng.permutation(len(fleet.time))[:MAX_ROWS])
+    x = features(series, rows, recipe, pipeline.late_starts(rows, recipe.late_starts, rng))
+    running = ~fleet.failed[fleet.unit_of_row[rows]]
+
+    def grow(fold: int) -> Forest:
+        kept, rul = fold_of_row[rows] != fold, pipeline.remaining[rows]
+        if running.any():  # trees cannot learn from a bound, so the networks say how far beyond it the unit lasts
+            guide = networks if fold < 0 else networks.of_fold(fold)
+            rul[running] = np.maximum(rul[running], guide.predict(series, rows[running]))
+        labels = pipeline.target.encode(np.minimum(rul, pipeline.cap), series, rows)
+        return Forest.fit(x[kept], labels[kept], recipe.trees if fold < 0 else -(-recipe.trees // 10), pipeline.seed)
+
+    return list(in_threads(grow, [-1, *folds]))

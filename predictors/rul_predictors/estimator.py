@@ -76,7 +76,7 @@ class RULPredictor:
         `settings` are the constructor's. L, M and the cap belong to a fleet, so they do not carry over.
         """
         source, members = self.model, self.model.ensemble.members
-        kept = {"network": self.recipe, "level": self.level, "seed": self.seed, "device": str(self.device)}
+        kept: Any = {"network": self.recipe, "level": self.level, "seed": self.seed, "device": str(self.device)}
         tuned = type(self)(**kept | settings)
 
         def start_from(network: nn.Module, n: int, sensors: list[str]) -> None:

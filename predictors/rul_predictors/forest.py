@@ -10,7 +10,7 @@ from numba import njit
 from rul_predictors.data.windows import Series
 from rul_predictors.settings import Recipe
 
-MAX_ROWS = 8192  # a fold
+MAX_ROWS = 12_000  # few enough that a tree's nodes can be counted in 16 bits
 _SPANS = 0.05, 0.15, 0.3, 0.5  # window lengths, as shares of the median life
 _HALVES = Recipe(points=4, baseline=True)
 

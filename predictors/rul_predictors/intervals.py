@@ -53,7 +53,7 @@ class Calibration:
 def _quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
     order = np.argsort(values)
     shares = np.cumsum(weights[order]) / weights.sum()
-    return float(values[order][min(np.searchsorted(shares, share), len(values) - 1)])
+    return float(values[order][min(int(np.searchsorted(shares, share)), len(values) - 1)])
 
 
 def _shortest(errors: np.ndarray, weights: np.ndarray, knot: float, cap: float, tail: float) -> tuple[float, float]:

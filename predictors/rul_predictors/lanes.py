@@ -18,7 +18,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 # Eight partial results must fit in the registers. numba keys its cache of compiled code on the same features.
-WIDTH = 32 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 16
+_FEATURES = vars(config)["CPU_FEATURES"]
+WIDTH = 32 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 16
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
 

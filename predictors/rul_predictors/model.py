@@ -83,12 +83,10 @@ def save_model(model: Model, folder: Path, overwrite: bool) -> None:
         "recipe": {f.name: getattr(model.recipe, f.name) for f in fields(Recipe) if f.name != "architecture"},
         "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
         "members": [{"window": m.window, "baseline": m.baseline, "fold": m.fold} for m in model.ensemble.members],
-        "forests": len(model.ensemble.forests),
         "target": asdict(model.ensemble.target),
     }
-    tensors = {}
-    for n, forest in enumerate(model.ensemble.forests):
-        tensors |= {f"forest{n}/{name}": torch.tensor(array) for name, array in vars(forest).items()}
+    forest = vars(model.ensemble.forest) if model.ensemble.forest else {}
+    tensors = {f"forest/{name}": torch.tensor(array) for name, array in forest.items()}
     for part in _PARTS:
         values = asdict(getattr(model, part))
         manifest[part] = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
@@ -151,9 +149,9 @@ def _assemble(manifest: dict[str, Any], tensors: dict[str, torch.Tensor], device
     if under("attention"):
         attention = SensorAttention(sensors).requires_grad_(False).to(device)
         attention.load_state_dict(under("attention"))
-    forests = [Forest(**arrays(f"forest{n}")) for n in range(manifest["forests"])]
+    forest = Forest(**arrays("forest")) if recipe.trees else None
     return Model(
-        Ensemble(members, forests, recipe, Target(**manifest["target"])),
+        Ensemble(members, forest, recipe, Target(**manifest["target"])),
         attention=attention,
         **parts,
         **{name: manifest[name] for name in _PLAIN},

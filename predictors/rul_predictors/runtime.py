@@ -11,7 +11,8 @@ import torch
 
 from rul_predictors.errors import InputError
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 _BUDGET: ContextVar[int | None] = ContextVar("threads", default=None)
 
 

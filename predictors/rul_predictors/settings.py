@@ -107,11 +107,12 @@ class Recipe:
     schedule: str = "cosine"  # or "restarts" (cosine with warm restarts), "constant"
     patience: int | None = None  # epochs without progress on held-out units before stopping
 
-    # The final ensemble: for each fold, the env's network and those below
-    folds: int = 5  # the units are split into this many groups
-    trained_folds: int | None = None  # train only the first few folds
-    baseline_scales: tuple[float, ...] = (0.3, 0.55, 1.0)  # of L, for more networks that also read the baseline
-    trees: int = 32  # for each fold; their mean counts as much as the networks'. 0 leaves the networks alone
+    # The final ensemble
+    folds: int = 10  # the units are split into this many groups, and each network is trained without one
+    trained_folds: int | None = None  # train only for the first few
+    networks_a_fold: int = 2  # they take turns at being the env's network, and each of these:
+    baseline_scales: tuple[float, ...] = (0.55, 0.3, 1.0)  # networks that read the baseline, and this share of L
+    trees: int = 120  # their mean counts as much as the networks'; 0 leaves the networks alone
 
     def __post_init__(self) -> None:
         choices = {
@@ -123,6 +124,7 @@ class Recipe:
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} must be one of {', '.join(allowed)}; got {getattr(self, name)!r}")
         least = {"points": 2, "batches": 1, "epochs": 1, "quick_batches": 1, "batch_size": 1, "folds": 2, "trees": 0}
+        least["networks_a_fold"] = least["trained_folds"] = 1
         for name, bound in least.items():
             if getattr(self, name) is not None and getattr(self, name) < bound:
                 raise InputError(f"{name} must be at least {bound}; got {getattr(self, name)}")
@@ -130,7 +132,7 @@ class Recipe:
 
 _PAPER = Recipe(
     points=None, age=False, background=0, stretch=0, late_starts=0, noise=0, by_condition=False,
-    scaling="standard", trees=0, learning_rate=1e-3, folds=10, trained_folds=1, baseline_scales=(),
+    scaling="standard", trees=0, learning_rate=1e-3, networks_a_fold=1, trained_folds=1, baseline_scales=(),
 )  # fmt: skip
 _DUAL = replace(
     _PAPER, architecture=DualAttentionSize(), scaling="minmax", smooth=False, neighbors="all",

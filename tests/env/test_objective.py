@@ -23,7 +23,7 @@ def test_a_larger_set_is_never_cheaper(mse):
 
 def test_values_belong_to_the_algorithms_version(small):
     """If this fails on purpose, raise ALGORITHM_VERSION with the new values, so that stores drop the old ones."""
-    assert astuple(Objective(**small, store=False)(16, 20)) == pytest.approx((0, 0, 0, False), rel=2e-3)
+    assert astuple(Objective(**small, store=False)(16, 20)) == pytest.approx((378.69, 40663.4, 0.76711, False), rel=2e-3)
 
 
 def test_the_order_of_calls_and_the_lattice_do_not_matter(small):

@@ -38,7 +38,7 @@ def test_files_as_other_projects_saved_them(real_data, cmapss_dir):
 
 
 def test_a_small_budget_beats_the_paper_on_fd001(cmapss_dir):
-    predictor = RULPredictor(network=Recipe(batches=300, trained_folds=2, baseline_scales=(0.5,))).fit("FD001")
+    predictor = RULPredictor(network=Recipe(batches=300, trained_folds=2)).fit("FD001")
     figures = predictor.evaluate("FD001")
     assert figures["rmse"] < 11.5
     assert figures["rmse_uncapped"] > figures["rmse"]

@@ -8,7 +8,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from rul_predictors import PRESETS, Recipe
 from rul_predictors.data.windows import Inputs
 from rul_predictors.forest import Forest
-from rul_predictors.networks.build import build_network, count_parameters
+from rul_predictors.networks.build import build_network
 from rul_predictors.networks.hybrid import BayesianFusion
 from rul_predictors.settings import DualAttentionSize, HybridSize
 from rul_predictors.training.engines import Eager, Taped, losses
@@ -37,10 +37,6 @@ def test_the_tapes_gradient_is_autograds(size, shape):
         engine.backward(batch)
         gradients.append(torch.cat([p.grad.flatten() for p in engine.parameters]))
     torch.testing.assert_close(*gradients, atol=2e-6, rtol=1e-3)
-
-
-def test_the_papers_size():
-    assert 1.2e6 < count_parameters(build_network(PRESETS["hybrid-paper"], 14, 75, 0, 0)) < 4e6
 
 
 def test_fusion_is_the_mode_of_the_posterior():

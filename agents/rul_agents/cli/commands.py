@@ -154,10 +154,10 @@ def _write(path: Path, text: str, force: bool) -> None:
 def sweep(options: Namespace) -> None:
     (path,) = _claim(options, "sweep.csv")
     seeds = range(options.seed, options.seed + check_whole("seeds", 1 if options.seeds is None else options.seeds, 1))
-    settings = _objective(options)
-    fleets = [load_fleet(data, **settings["reading"]) for data in (options.data, *options.also)]
+    reading = (settings := _objective(options)).pop("reading")
+    fleets = [load_fleet(data, **reading) for data in (options.data, *options.also)]
     objectives = [
-        rul_env.Objective(f, training_seed=seed, **settings | {"reading": {}}) for f in fleets for seed in seeds
+        rul_env.Objective(f, training_seed=seed, **settings) for f in fleets for seed in seeds
     ]
     table = rul_agents.sweep(objectives, progress=True, **_pick(options, "workers ray"))
     _write(path, to_csv(table), options.force)

@@ -54,7 +54,7 @@ def locate(file: str) -> Path:
 
 def _unzip(data: bytes) -> dict[str, bytes]:
     """One mirror wraps NASA's archive in another."""
-    files = {}
+    files: dict[str, bytes] = {}
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for name in archive.namelist():
             if name.endswith("CMAPSSData.zip"):

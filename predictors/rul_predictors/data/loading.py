@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from rul_predictors.data.simulated import simulate_fleet
 from rul_predictors.errors import InputError
 from rul_predictors.settings import Reading
 
-Data = Fleet | pd.DataFrame | str | os.PathLike[str] | None
+Data: TypeAlias = Fleet | pd.DataFrame | str | os.PathLike[str] | None
 
 
 def load_fleet(

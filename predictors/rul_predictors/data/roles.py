@@ -64,14 +64,16 @@ class _Answers:
 def _switching_setting(fleet: Fleet, names: list[str]) -> str | None:
     """A column that keeps switching between a few levels, and takes most of the others with it."""
     table, units = fleet.table[names].head(_SAMPLE), fleet.unit_of_row[:_SAMPLE]
-    best, best_share = None, 0.8
+    best, best_share = None, 0.6
     for name in names if len(names) > 1 and len(table) > 100 else []:
         levels = find_levels(fleet.table[name]) if find_levels(table[name]) else None
         if levels and len(levels) > 1:
             codes = level_codes(table[name], levels)
             if np.count_nonzero(np.diff(codes)) > 2 * len(levels) * (units[-1] + 1):
-                shares = explained(table.drop(columns=name), codes)
-                if len(shares) and np.median(shares) > 0.8 and shares.mean() > best_share + 1e-6:
+                # Jumps from row to row, not levels: a coarse sensor follows the others' slow drift too.
+                pairs = codes[1:] * len(levels) + codes[:-1]
+                shares = explained(table.drop(columns=name).diff().iloc[1:], pairs)
+                if len(shares) and shares.mean() > best_share + 1e-6:
                     best, best_share = name, shares.mean()
     return best
 

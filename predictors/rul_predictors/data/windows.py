@@ -7,7 +7,7 @@ more. Time before a unit's first row is filled with its baseline: the mean of it
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -67,7 +67,8 @@ class Series:
         spans = ages[offsets[1:] - 1] - ages[starts] + 2
         shifts = np.ceil(np.cumsum(spans + 1) - spans - ages[starts])[unit]
         arrays = values, ages, shifts, ages + shifts, integral
-        return cls(offsets, unit, life, *(torch.as_tensor(np.ascontiguousarray(a), device=device) for a in arrays))
+        tensors: Any = (torch.as_tensor(np.ascontiguousarray(a), device=device) for a in arrays)
+        return cls(offsets, unit, life, *tensors)
 
     @property
     def device(self) -> torch.device:

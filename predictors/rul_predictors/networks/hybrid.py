@@ -1,6 +1,7 @@
 """The attention-enhanced multi-scale CNN-LSTM of ADAPT-RULNet (its section 3.3)."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -102,7 +103,7 @@ class HybridNetwork(nn.Module):
         super().__init__()
         self.sensors_in = nn.Linear(sensors, size.stem)
         self.context_in = nn.Linear(context, size.stem + size.fusion) if context else None
-        branches = [{"cnn": LocalBranch, "lstm": GlobalBranch}[name](size) for name in size.branches]
+        branches: list[Any] = [{"cnn": LocalBranch, "lstm": GlobalBranch}[name](size) for name in size.branches]
         self.branches = nn.ModuleList(branches)
         self.fusion = (BayesianFusion if size.bayesian else Concatenation)([b.features for b in branches], size.fusion)
         self.head = nn.Sequential(nn.Linear(size.fusion, size.head), nn.SiLU(), nn.Linear(size.head, 1))

@@ -1,0 +1,59 @@
+"""Write the tables of docs/agents.md: `python benchmarks/agents.py [PART ...]`."""
+
+from itertools import product
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from harness import REAL, fleet, main, publish, run
+
+from rul_agents import compare, make_agent, rollout, sweep
+from rul_agents.settings import ALGORITHMS
+from rul_env import Objective
+from rul_predictors.runtime import torch_threads
+
+
+def learnt(algo: str, settings: str, seed: int) -> list[float]:
+    """For 10 random starts, the rank of the point where the policy ends, as a share of the lattice."""
+    env = gym.make("rul_env:RULTuning-v0", data=fleet("FD001"))
+    rewards = np.array([env.unwrapped.visit(point).base_reward for point in env.unwrapped.lattice.points])
+    with torch_threads(1):
+        agent = make_agent(algo, env, seed).learn(ALGORITHMS[algo]["n_timesteps"])
+    return [np.mean(rewards >= rollout(agent, env, 100 + start)["reward_base"].iloc[-1]) for start in range(10)]
+
+
+def learning() -> None:
+    sweep([Objective(fleet("FD001"))], progress=True)
+    found = run(learnt, [(algo, repr(settings), seed) for algo, settings in ALGORITHMS.items() for seed in range(5)])
+    medians = np.median(list(found.values()), 1).reshape(-1, 5)
+    rows = [
+        [algo.upper(), f"{settings['n_timesteps']:,}", ", ".join(f"{r:.1%}" for r in ranks), f"{sum(ranks <= 0.05)} of 5"]
+        for (algo, settings), ranks in zip(ALGORITHMS.items(), medians, strict=True)
+    ]
+    publish("agents.md", "learning", ["Algorithm", "Steps", "Rank of the end point, by seed", "In the best 5%"], rows)
+
+
+def regret() -> None:
+    tables = {name: compare(fleet(name), budget=16, progress=True) for name in REAL}
+    tables["**Median of all runs**"] = pd.concat(tables.values())
+    methods = [("pretrained", 8), *product(["TPE", "random"], [8, 16]), ("fixed (75, 150)", 1), ("best fixed", 1)]
+    rows = []
+    for name, table in tables.items():
+        medians = table.groupby(["method", "evaluations"])["regret"].median()
+        grid = table.query("method == 'grid'")["regret"].median()
+        rows.append([name, *(f"{value:.3f}" for value in (*medians[methods], grid))])
+    head = [f"{method}, {count}" if count > 1 else method for method, count in methods]
+    publish("agents.md", "regret", ["Fleet", *head, "grid"], rows)
+
+
+def reward() -> None:
+    rows = []
+    for name in REAL:
+        table = sweep([Objective(fleet(name))], progress=True)
+        best = table.loc[table["reward_base"].idxmax()]
+        rows.append([name, f"({best['window']}, {best['n_neighbors']})", f"{best['rmse'] / table['rmse'].min() - 1:.1%}"])
+    publish("env.md", "reward", ["Fleet", "Best point by base reward", "Its RMSE, above the lattice's least"], rows)
+
+
+if __name__ == "__main__":
+    main(learning, regret, reward)

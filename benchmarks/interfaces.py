@@ -1,0 +1,86 @@
+"""Time whole jobs, from Python and from the command line: `python benchmarks/interfaces.py [PART ...]`."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import CMAPSS, fleet, main, publish, seconds
+
+from rul_agents import tune
+from rul_predictors import RULPredictor, load_fleet, simulate_fleet
+
+
+def command(folder: Path, *arguments: object) -> tuple[float, float]:
+    """The seconds and peak gigabytes of a `rul` command that finds no remembered evaluation."""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+        start, line = time.perf_counter(), [sys.executable, "-m", "rul_agents", *map(str, arguments)]
+        env = os.environ | {"RUL_CACHE_DIR": cache}
+        child = subprocess.Popen(line, cwd=folder, env=env, stdout=output, stderr=output)
+        peak = 0  # the kernel's figure at exit would include this process, from which the child was forked
+        while child.poll() is None:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak = int(status.partition("VmHWM:")[2].split()[0]) if "VmHWM:" in status else peak
+            time.sleep(0.02)
+        output.seek(0)
+        assert child.returncode == 0, output.read()
+    return time.perf_counter() - start, peak / 2**20
+
+
+def jobs() -> None:
+    rows = []
+    for label, whole in (("20 units, 2,000 rows", simulate_fleet(20, seed=7, life=100)), ("FD004", fleet("FD004"))):
+        with tempfile.TemporaryDirectory() as name:
+            folder, units = Path(name), np.arange(10_000) % len(whole)
+            many = whole.select(units, np.minimum(whole.lengths[units], 60)).to_frame()
+            many["unit"] = (many["time"] == 1).cumsum()
+            for file, table in {"history": whole.to_frame(), "one": many[many["unit"] == 1], "many": many}.items():
+                table.to_csv(folder / f"{file}.csv", index=False, float_format="%.6g")
+            history, predictor = folder / "history.csv", RULPredictor()
+            quick = "--policy", "pretrained"
+            both = {
+                "load": (partial(load_fleet, history), ["inspect", history]),
+                "fit": (partial(predictor.fit, history), ["fit", history, "--out", "model"]),
+                "predict 1": (partial(predictor.predict, folder / "one.csv"), ["predict", "model", "one.csv"]),
+                "predict 10,000": (partial(predictor.predict, folder / "many.csv"), ["predict", "model", "many.csv"]),
+                "tune": (
+                    partial(tune, history, folder / "run", policy="pretrained", store=False),
+                    ["tune", history, "--out", "other", *quick],
+                ),
+            }
+            rows.append([label, "Python", *(f"{seconds(call, 1):.2f}" for call, _ in both.values())])
+            rows.append([label, "command", *(f"{command(folder, *line)[0]:.2f}" for _, line in both.values())])
+    publish("speed.md", "jobs", ["Fleet", "From", *both], rows)
+
+
+def main_job() -> None:
+    rows = []
+    for name in ("simulated", *CMAPSS):
+        with tempfile.TemporaryDirectory() as folder:
+            duration, peak = command(Path(folder), "tune", name, "--out", ".")
+            result = json.loads(Path(folder, "result.json").read_text())
+        error = f"{result['test_rmse']:.2f}" if "test_rmse" in result else "no test set"
+        point = f"({result['window']}, {result['n_neighbors']})"
+        rows.append([name, f"{duration:.0f}", f"{peak:.1f}", result["evaluations"], point, error])
+        publish("speed.md", "main job", ["`rul tune`", "Seconds", "GB", "Evaluations", "(L, M)", "Test RMSE"], rows)
+
+
+def scaling() -> None:
+    rows = []
+    for units, life in ((300, 200), (3000, 200), (30, 2000), (30, 20_000)):
+        whole = simulate_fleet(units, life=life, sensors=18)
+        with tempfile.TemporaryDirectory() as name:
+            whole.to_frame().to_csv(Path(name, "a.csv"), index=False, float_format="%.6g")
+            lines = ["inspect", "a.csv"], ["fit", "a.csv", "--out", "m", "--batches", 20], ["predict", "m", "a.csv"]
+            cells = ["{:.1f} s, {:.1f} GB".format(*command(Path(name), *line)) for line in lines]
+        rows.append([f"{units:,}", f"{life:,}", f"{len(whole.time):,}", *cells])
+    publish("speed.md", "scaling", ["Units", "Life", "Rows", "`inspect`", "`fit --batches 20`", "`predict`"], rows)
+
+
+if __name__ == "__main__":
+    main(main_job, jobs, scaling)

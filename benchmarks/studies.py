@@ -1,0 +1,108 @@
+"""What each part of the predictor is worth. `accuracy.py` runs these."""
+
+import tempfile
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+from harness import CMAPSS, REAL, fleet, fold_of, publish, run, spread
+
+from rul_agents import tune
+from rul_predictors import Fleet, Recipe, RULPredictor, load_fleet, simulate_fleet
+from rul_predictors.settings import HybridSize
+
+ONE_NETWORK = Recipe(trained_folds=1, networks_a_fold=1, baseline_scales=(), trees=0)
+ABLATIONS = {
+    "Reference": {},
+    "No FAR: 12 raw readings": {"smooth": False},
+    "Equal sensor weights": {"neighbors": "equal"},
+    "Random neighbours": {"neighbors": "random"},
+    "The whole fleet": {"neighbors": "all"},
+    "CNN branch alone": {"architecture": HybridSize(branches=("cnn",))},
+    "LSTM branch alone": {"architecture": HybridSize(branches=("lstm",))},
+    "Concatenation, not Bayesian fusion": {"architecture": HybridSize(bayesian=False)},
+    "No age": {"age": False},
+}
+
+
+def ablated(variant: str, name: str, seed: int) -> float:
+    recipe, test = replace(ONE_NETWORK, background=0, **ABLATIONS[variant]), load_fleet(name, split="test")
+    return RULPredictor(network=recipe, seed=seed).fit(fleet(name), for_units=test).evaluate(test)["rmse"]
+
+
+def ablations() -> None:
+    found = np.reshape(list(run(ablated, product(ABLATIONS, CMAPSS, range(3))).values()), (-1, 4, 3))
+    rows = [
+        [variant, *(f"{v:.2f}" for v in rmse.mean(1)), spread(rmse.mean(0)), f"{rmse.mean() - found[0].mean():+.2f}"]
+        for variant, rmse in zip(ABLATIONS, found, strict=True)
+    ]
+    publish("accuracy.md", "ablations", ["Variant", *CMAPSS, "Mean", "Change"], rows)
+
+
+SELECTIONS = {"whole fleet": {"neighbors": "all"}, "default": {}, "neighbours only": {"background": 0}}
+
+
+def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
+    """The MSE over the last 10 rows of one held-out unit, stopped at 50% to 90% of its life."""
+    whole = fleet(name) if name in CMAPSS else replace(simulate_fleet(120, fault_modes=8), rul_cap=125)
+    training, held_out = whole.select(range(20, len(whole))), whole.select([unit])
+    stop = int(held_out.lengths[0] * (0.5 + 0.1 * (unit % 5)))
+    recipe = replace(ONE_NETWORK, batches=batches, **SELECTIONS[selection])
+    predictor = RULPredictor(network=recipe, seed=unit).fit(training, for_units=held_out.select([0], [stop]))
+    return predictor.evaluate(held_out.select([0] * 10, range(stop - 9, stop + 1)))["rmse"] ** 2
+
+
+def personalisation() -> None:
+    cases, rows = list(product(["FD003", "simulated, 8 fault modes"], [50, 700])), []
+    found = run(for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(20)])
+    draws = np.random.default_rng(0).integers(20, size=(2000, 20))
+    for case, mse in zip(cases, np.reshape(list(found.values()), (len(cases), -1, 20)), strict=True):
+        rmse, resampled = np.sqrt(mse.mean(1)), np.sqrt(mse[:, draws].mean(2))
+        changes = (f"{rmse[n] - rmse[0]:+.1f} ± {np.std(resampled[n] - resampled[0]):.1f}" for n in (1, 2))
+        rows.append([*case, f"{rmse[0]:.1f}", *changes])
+    publish("accuracy.md", "personalisation", ["Fleet", "Batches", "Whole fleet", "Default", "Neighbours only"], rows)
+
+
+TRANSFER = Recipe(folds=3, baseline_scales=(0.55,), trees=0)
+
+
+@cache
+def source() -> RULPredictor:
+    return RULPredictor(network=TRANSFER).fit(fleet("FD002"))
+
+
+def transferred(name: str, batches: int, seed: int) -> list[float]:
+    order = np.random.default_rng(seed).permutation(len(fleet(name)))
+    few, rest, recipe = fleet(name).select(order[:6]), fleet(name).select(order[6:]), replace(TRANSFER, batches=batches)
+    models = RULPredictor(network=recipe, seed=seed).fit(few), source().fine_tune(few, network=recipe, seed=seed)
+    return [model.evaluate(rest)["rmse"] / few.step for model in models]
+
+
+def fine_tuning() -> None:
+    cases = list(product(["FD001", "filters"], [70, 700]))
+    found = np.reshape(list(run(transferred, [(*case, seed) for case in cases for seed in range(3)]).values()), (-1, 3, 2))
+    rows = [[*case, *(spread(column, 1) for column in rmse.T)] for case, rmse in zip(cases, found, strict=True)]
+    publish("accuracy.md", "fine-tuning", ["Six units of", "Batches", "From scratch", "Fine-tuned from FD002"], rows)
+
+
+def _split(name: str) -> tuple[Fleet, Fleet]:
+    return (fleet(name), load_fleet(name, split="test")) if name in CMAPSS else fold_of(fleet(name), 0, 3)
+
+
+def with_tuning(name: str) -> list[object]:
+    training, test = _split(name)
+    with tempfile.TemporaryDirectory() as folder:
+        result = tune(training, folder, policy="pretrained", test=test)
+    untuned = RULPredictor().fit(training)
+    return [
+        f"({untuned.model.window}, {untuned.model.n_neighbors})",
+        f"{untuned.evaluate(test)['rmse'] / training.step:.2f}",
+        f"({result['window']}, {result['n_neighbors']})",
+        f"{result['test_rmse'] / training.step:.2f}",
+    ]
+
+
+def tuned() -> None:
+    rows = [[*job, *found] for job, found in run(with_tuning, product(REAL)).items()]
+    publish("accuracy.md", "tuned", ["Fleet", "Untuned (L, M)", "RMSE", "Tuned (L, M)", "RMSE"], rows)
