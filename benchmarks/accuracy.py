@@ -1,15 +1,18 @@
 """Write the tables of docs/accuracy.md and docs/papers.md: `python benchmarks/accuracy.py [PART ...]`."""
 
+import tempfile
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import CMAPSS, baseline, fleet, fold_of, main, publish, run, spread
+from harness import CMAPSS, REAL, baseline, fleet, fold_of, main, publish, run, spread
 from papers import papers
-from studies import ablations, fine_tuning, personalisation, tuned
+from rul_agents import tune
 from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
+from rul_predictors.lattice import default_point
+from studies import ablations, fine_tuning, personalisation
 
 SEEDS = range(3)
 METHODS = {"rul": "**rul-env, default**", "alone": "rul-env, networks alone", "baseline": "LightGBM baseline"}
@@ -84,6 +87,22 @@ def others() -> None:
     ]
     publish("accuracy.md", "others", ["Method", *names], rows)
     publish("accuracy.md", "other intervals", INTERVALS, [interval_row(*pair) for pair in tables.items()])
+
+
+def with_tuning(name: str) -> list[object]:
+    training, test = (fleet(name), load_fleet(name, split="test")) if name in CMAPSS else fold_of(fleet(name), 0)
+    with tempfile.TemporaryDirectory() as folder:
+        result = tune(training, folder, policy="pretrained", test=test)
+    return [default_point(training), (result["window"], result["n_neighbors"]), result["test_rmse"] / training.step]
+
+
+def tuned() -> None:
+    untuned = run(on_test_set, product(CMAPSS, [0])) | run(on_fold, product(REAL[4:], [0]))
+    rows = []
+    for (name,), (before, after, rmse) in run(with_tuning, product(REAL)).items():
+        usual = metrics.rmse(untuned[name, 0]["rul"], untuned[name, 0]["truth"])
+        rows.append([name, tuple(before), f"{usual:.2f}", tuple(after), f"{rmse:.2f}"])
+    publish("accuracy.md", "tuned", ["Fleet", "Untuned (L, M)", "RMSE", "Tuned (L, M)", "RMSE"], rows)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from harness import REAL, fleet, main, publish, run
-
 from rul_agents import compare, make_agent, rollout, sweep
 from rul_agents.settings import ALGORITHMS
-from rul_env import Objective
 from rul_predictors.runtime import torch_threads
+
+from rul_env import Objective
 
 
 def learnt(algo: str, settings: str, seed: int) -> list[float]:
@@ -27,7 +27,12 @@ def learning() -> None:
     found = run(learnt, [(algo, repr(settings), seed) for algo, settings in ALGORITHMS.items() for seed in range(5)])
     medians = np.median(list(found.values()), 1).reshape(-1, 5)
     rows = [
-        [algo.upper(), f"{settings['n_timesteps']:,}", ", ".join(f"{r:.1%}" for r in ranks), f"{sum(ranks <= 0.05)} of 5"]
+        [
+            algo.upper(),
+            f"{settings['n_timesteps']:,}",
+            ", ".join(f"{r:.1%}" for r in ranks),
+            f"{sum(ranks <= 0.05)} of 5",
+        ]
         for (algo, settings), ranks in zip(ALGORITHMS.items(), medians, strict=True)
     ]
     publish("agents.md", "learning", ["Algorithm", "Steps", "Rank of the end point, by seed", "In the best 5%"], rows)
@@ -51,7 +56,9 @@ def reward() -> None:
     for name in REAL:
         table = sweep([Objective(fleet(name))], progress=True)
         best = table.loc[table["reward_base"].idxmax()]
-        rows.append([name, f"({best['window']}, {best['n_neighbors']})", f"{best['rmse'] / table['rmse'].min() - 1:.1%}"])
+        rows.append(
+            [name, f"({best['window']}, {best['n_neighbors']})", f"{best['rmse'] / table['rmse'].min() - 1:.1%}"]
+        )
     publish("env.md", "reward", ["Fleet", "Best point by base reward", "Its RMSE, above the lattice's least"], rows)
 
 

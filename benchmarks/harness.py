@@ -29,7 +29,7 @@ _OTHERS = {
 
 def shared() -> Path:
     if "RUL_SHARED_DIR" not in os.environ:
-        sys.exit("Set RUL_SHARED_DIR to the folder with data/ and baselines/; see benchmarks/README.md")
+        sys.exit("Set RUL_SHARED_DIR to the folder with data/ and baselines/; see docs/development.md")
     return Path(os.environ["RUL_SHARED_DIR"])
 
 
@@ -66,10 +66,14 @@ def _remembered(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any
     return json.loads(path.read_text())
 
 
-def run(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], parallel: bool = True) -> dict[tuple[Any, ...], Any]:
+def run(
+    function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], parallel: bool = True
+) -> dict[tuple[Any, ...], Any]:
     """Each job's result, one process to a core. Finished jobs are kept under `RUL_CACHE_DIR`, and not run again."""
     jobs = list(jobs)
-    results = Parallel(cpu_count() if parallel else 1, batch_size=1)(delayed(_remembered)(function, job) for job in jobs)
+    results = Parallel(cpu_count() if parallel else 1, batch_size=1)(
+        delayed(_remembered)(function, job) for job in jobs
+    )
     return dict(zip(jobs, results, strict=True))
 
 

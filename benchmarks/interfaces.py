@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import CMAPSS, fleet, main, publish, seconds
-
+from harness import fleet, main, publish, seconds
 from rul_agents import tune
 from rul_predictors import RULPredictor, load_fleet, simulate_fleet
 
@@ -60,7 +59,7 @@ def jobs() -> None:
 
 def main_job() -> None:
     rows = []
-    for name in ("simulated", *CMAPSS):
+    for name in ("simulated", "FD001", "FD004"):
         with tempfile.TemporaryDirectory() as folder:
             duration, peak = command(Path(folder), "tune", name, "--out", ".")
             result = json.loads(Path(folder, "result.json").read_text())

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 from harness import CMAPSS, fleet, publish, run, spread
-
 from rul_predictors import PRESETS, RULPredictor
 
 PUBLISHED = {  # RMSE on FD001 to FD004, and the summed Score

@@ -13,11 +13,7 @@ import numpy as np
 import torch
 from dtaidistance import dtw as dtaidistance
 from harness import fleet, main, publish, run, seconds
-from scipy.stats import spearmanr
-
 from rul_agents import sweep
-from rul_env import Objective
-from rul_env.trial import Ranking, Trial
 from rul_predictors import PRESETS, Recipe, attention_dtw
 from rul_predictors.data.windows import Inputs, input_shape
 from rul_predictors.networks.build import build_network
@@ -26,6 +22,10 @@ from rul_predictors.similarity.attention import sensor_weights
 from rul_predictors.similarity.retrieval import Neighbors, Segments, find_neighbors, keys_of
 from rul_predictors.training.engines import Eager
 from rul_predictors.training.loop import Examples, train
+from scipy.stats import spearmanr
+
+from rul_env import Objective
+from rul_env.trial import Ranking, Trial
 
 
 def plain_dtw(queries: np.ndarray, candidates: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,15 +1,12 @@
 """What each part of the predictor is worth. `accuracy.py` runs these."""
 
-import tempfile
 from dataclasses import replace
 from functools import cache
 from itertools import product
 
 import numpy as np
-from harness import CMAPSS, REAL, fleet, fold_of, publish, run, spread
-
-from rul_agents import tune
-from rul_predictors import Fleet, Recipe, RULPredictor, load_fleet, simulate_fleet
+from harness import CMAPSS, fleet, publish, run, spread
+from rul_predictors import Recipe, RULPredictor, load_fleet, simulate_fleet
 from rul_predictors.settings import HybridSize
 
 ONE_NETWORK = Recipe(trained_folds=1, networks_a_fold=1, baseline_scales=(), trees=0)
@@ -55,7 +52,9 @@ def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
 
 def personalisation() -> None:
     cases, rows = list(product(["FD003", "simulated, 8 fault modes"], [50, 700])), []
-    found = run(for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(20)])
+    found = run(
+        for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(20)]
+    )
     draws = np.random.default_rng(0).integers(20, size=(2000, 20))
     for case, mse in zip(cases, np.reshape(list(found.values()), (len(cases), -1, 20)), strict=True):
         rmse, resampled = np.sqrt(mse.mean(1)), np.sqrt(mse[:, draws].mean(2))
@@ -81,28 +80,8 @@ def transferred(name: str, batches: int, seed: int) -> list[float]:
 
 def fine_tuning() -> None:
     cases = list(product(["FD001", "filters"], [70, 700]))
-    found = np.reshape(list(run(transferred, [(*case, seed) for case in cases for seed in range(3)]).values()), (-1, 3, 2))
+    found = np.reshape(
+        list(run(transferred, [(*case, seed) for case in cases for seed in range(3)]).values()), (-1, 3, 2)
+    )
     rows = [[*case, *(spread(column, 1) for column in rmse.T)] for case, rmse in zip(cases, found, strict=True)]
     publish("accuracy.md", "fine-tuning", ["Six units of", "Batches", "From scratch", "Fine-tuned from FD002"], rows)
-
-
-def _split(name: str) -> tuple[Fleet, Fleet]:
-    return (fleet(name), load_fleet(name, split="test")) if name in CMAPSS else fold_of(fleet(name), 0, 3)
-
-
-def with_tuning(name: str) -> list[object]:
-    training, test = _split(name)
-    with tempfile.TemporaryDirectory() as folder:
-        result = tune(training, folder, policy="pretrained", test=test)
-    untuned = RULPredictor().fit(training)
-    return [
-        f"({untuned.model.window}, {untuned.model.n_neighbors})",
-        f"{untuned.evaluate(test)['rmse'] / training.step:.2f}",
-        f"({result['window']}, {result['n_neighbors']})",
-        f"{result['test_rmse'] / training.step:.2f}",
-    ]
-
-
-def tuned() -> None:
-    rows = [[*job, *found] for job, found in run(with_tuning, product(REAL)).items()]
-    publish("accuracy.md", "tuned", ["Fleet", "Untuned (L, M)", "RMSE", "Tuned (L, M)", "RMSE"], rows)

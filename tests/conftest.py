@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from rul_predictors import Recipe, RULPredictor, simulate_fleet
 
 from rul_env import Evaluation
-from rul_predictors import Recipe, RULPredictor, simulate_fleet
 
 
 def pytest_runtest_setup(item):

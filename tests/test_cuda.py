@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-
-from rul_env import Objective
 from rul_predictors import PRESETS, Recipe, RULPredictor, attention_dtw
 from rul_predictors.networks.build import build_network
 from rul_predictors.training.engines import Eager, Graphed
+
+from rul_env import Objective
 
 pytestmark = pytest.mark.gpu
 

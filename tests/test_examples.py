@@ -12,7 +12,6 @@ from dataclasses import replace
 import nbformat
 import pytest
 from nbclient import NotebookClient
-
 from rul_agents.cli import main
 from rul_agents.cli.parser import build_parser
 from rul_predictors import PRESETS
@@ -42,12 +41,16 @@ def test_readme_python(root, with_logs, capsys):
 
 
 def test_readme_commands(root, with_logs, capsys, tmp_path):
-    lines = [shlex.split(line, comments=True) for block in blocks(root / "README.md", "sh") for line in block.splitlines()]
+    lines = [
+        shlex.split(line, comments=True) for block in blocks(root / "README.md", "sh") for line in block.splitlines()
+    ]
     for line in (line for line in lines if line[:1] == ["rul"]):
         assert main(line[1:]) == 0
     assert "unit,rul,lower,upper\n31," in capsys.readouterr().out
     assert ["make", "tune"] in lines and ["make", "test"] in lines
-    recipe = subprocess.check_output(["make", "--no-print-directory", "-n", "tune"], cwd=root, text=True).splitlines()[-1]
+    recipe = subprocess.check_output(["make", "--no-print-directory", "-n", "tune"], cwd=root, text=True).splitlines()[
+        -1
+    ]
     assert main([*shlex.split(recipe)[1:], "--steps", "5"]) == 0
     assert json.loads((tmp_path / "runs/simulated/result.json").read_text())["data"] == "simulated fleet"
 
@@ -72,18 +75,28 @@ def test_own_data_script(root, with_logs, tiny, capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "budget", "check"),
     [
-        ("rollout", "quick_batches = 10", "steps['window'].max() > 100 and (parts.sum(axis=1) - steps['reward']).abs().max() < 1e-9"),
+        (
+            "rollout",
+            "quick_batches = 10",
+            "steps['window'].max() > 100 and (parts.sum(axis=1) - steps['reward']).abs().max() < 1e-9",
+        ),
         (
             "agents",
             "windows, neighbors, quick_batches, share = [10, 70, 150], [2, 30], 20, 0.1",
             "len(landscape) == 6 and len(paths) == 3 and table['method'].nunique() == 6",
         ),
-        ("maintenance", "batches = 30", "first in ('pump-68', 'pump-69', 'pump-70') and 'countdown' not in fleet.sensors"),
+        (
+            "maintenance",
+            "batches = 30",
+            "first in ('pump-68', 'pump-69', 'pump-70') and 'countdown' not in fleet.sensors",
+        ),
     ],
 )
 def test_notebooks(name, budget, check, root, tmp_path):
     def pictures(cells):
-        images = [o["data"]["image/png"] for c in cells for o in c.get("outputs", []) if "image/png" in o.get("data", {})]
+        images = [
+            o["data"]["image/png"] for c in cells for o in c.get("outputs", []) if "image/png" in o.get("data", {})
+        ]
         return sum(base64.b64decode(image).startswith(b"\x89PNG") for image in images)
 
     notebook = nbformat.read(root / "examples" / f"{name}.ipynb", 4)

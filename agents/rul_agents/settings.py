@@ -22,7 +22,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "td3": OFF_POLICY | {"noise_std": 0.4, "target_policy_noise": 0.1},
     "sac": OFF_POLICY | {"n_timesteps": 1500, "gradient_steps": 2, "ent_coef": "auto_0.05"},
     "ppo": ON_POLICY | {"batch_size": 100, "learning_rate": 2e-3},
-    "a2c": ON_POLICY | {"n_steps": 20, "learning_rate": 1e-3, "normalize_advantage": True},
+    "a2c": ON_POLICY | {"n_steps": 20, "learning_rate": 5e-4, "normalize_advantage": True, "ent_coef": 0.02},
 }
 
 

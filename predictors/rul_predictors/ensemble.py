@@ -136,12 +136,17 @@ def train_ensemble(
         forest, *by_fold = _train_forests(pipeline, networks, fold_of_row, folds)
     rng, results = np.random.default_rng(pipeline.seed), []
     for fold, rows in enumerate(checks):
-        blind, starts = networks.of_fold(fold)._replace(forest=by_fold[fold]), (None, pipeline.late_starts(rows, 1, rng))
+        blind, starts = (
+            networks.of_fold(fold)._replace(forest=by_fold[fold]),
+            (None, pipeline.late_starts(rows, 1, rng)),
+        )
         results.append([rows, *(blind.predict(series, rows, first) for first in starts)])
     return networks._replace(forest=forest), HeldOut(*map(np.concatenate, zip(*results, strict=True)))
 
 
-def _train_forests(pipeline: Pipeline, networks: Ensemble, fold_of_row: np.ndarray, folds: range) -> list[Forest | None]:
+def _train_forests(
+    pipeline: Pipeline, networks: Ensemble, fold_of_row: np.ndarray, folds: range
+) -> list[Forest | None]:
     """The forest to keep, from all the units, and then a smaller one without each fold, to calibrate with."""
     fleet, recipe, series = pipeline.fleet, pipeline.recipe, pipeline.series
     if not recipe.trees:

@@ -9,6 +9,7 @@ from numba import njit
 
 from rul_predictors.data.windows import Series
 from rul_predictors.settings import Recipe
+from rul_predictors.target import HEAD_START
 
 MAX_ROWS = 12_000  # few enough that a tree's nodes can be counted in 16 bits
 _SPANS = 0.05, 0.15, 0.3, 0.5  # window lengths, as shares of the median life
@@ -16,12 +17,14 @@ _HALVES = Recipe(points=4, baseline=True)
 
 
 def features(series: Series, rows: np.ndarray, recipe: Recipe, first: np.ndarray | None = None) -> np.ndarray:
-    """The context, each sensor's level and trend over several spans, and its drift from the unit's baseline."""
+    """Context, each sensor's level and trend over several spans, its drift from the baseline, and the drift's rate."""
     shape, columns = replace(_HALVES, age=recipe.age, smooth=recipe.smooth), []
     for span in _SPANS:
         windows, context = series.linear.inputs(rows, max(2, round(span * series.life)), shape, first=first)
         columns += [windows.mean(1), windows[:, 2:].mean(1) - windows[:, :2].mean(1)]
     drift = columns[0] - context[:, -series.values.shape[1] :]
+    if recipe.age:
+        columns.append(drift / (series.ages[rows, None].clamp(min=0).float() / series.life + HEAD_START))
     return torch.cat([context, drift, *columns], 1).cpu().numpy().round(4)
 
 
@@ -50,7 +53,8 @@ class Forest:
     def fit(cls, x: np.ndarray, labels: np.ndarray, count: int, seed: int) -> Self:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        model = ExtraTreesRegressor(count, max_features=0.3, min_samples_leaf=3, random_state=seed).fit(x, labels)
+        offered = round(2 * x.shape[1] ** 0.5)  # features a split
+        model = ExtraTreesRegressor(count, max_features=offered, min_samples_leaf=3, random_state=seed).fit(x, labels)
         trees = [estimator.tree_ for estimator in model.estimators_]
         return cls(
             np.cumsum([0] + [tree.node_count for tree in trees[:-1]]),

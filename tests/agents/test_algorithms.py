@@ -2,14 +2,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import yaml
-from sb3_contrib import TQC
-
 from rul_agents import PretrainedPolicy, compare, make_agent, rollout
 from rul_agents.pretrained import MAX_MOVE, pretrain
 from rul_agents.settings import ALGORITHMS
-from rul_env import Objective
 from rul_predictors import InputError
 from rul_predictors.runtime import torch_threads
+from sb3_contrib import TQC
+
+from rul_env import Objective
 
 
 def share_better(env, info):

@@ -8,12 +8,12 @@ from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
+from rul_agents.cli import main
+from rul_predictors import PRESETS, RULPredictor
 from stable_baselines3 import TD3
 
-from rul_agents.cli import main
 from rul_env import Objective
 from rul_env.trial import Trial
-from rul_predictors import PRESETS, RULPredictor
 
 LATTICE = ["--windows", 8, 16, 30, "--neighbors", 3, 20]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
 from rul_agents import sweep
+
 from rul_env import Objective
 
 

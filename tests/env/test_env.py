@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from rul_predictors import InputError, simulate_fleet
 from stable_baselines3.common.env_checker import check_env as check_for_sb3
 
 from rul_env import Evaluation, Objective
-from rul_predictors import InputError, simulate_fleet
 
 
 @pytest.mark.parametrize("several", [False, True])

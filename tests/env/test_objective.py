@@ -5,11 +5,11 @@ from dataclasses import astuple, fields, replace
 import numpy as np
 import pytest
 import torch
+from rul_predictors import Recipe, simulate_fleet
 
 from rul_env import Objective
 from rul_env.evaluation import aic
 from rul_env.trial import split_units
-from rul_predictors import Recipe, simulate_fleet
 
 
 def test_aic_by_hand():
@@ -23,7 +23,9 @@ def test_a_larger_set_is_never_cheaper(mse):
 
 def test_values_belong_to_the_algorithms_version(small):
     """If this fails on purpose, raise ALGORITHM_VERSION with the new values, so that stores drop the old ones."""
-    assert astuple(Objective(**small, store=False)(16, 20)) == pytest.approx((378.69, 40663.4, 0.76711, False), rel=2e-3)
+    assert astuple(Objective(**small, store=False)(16, 20)) == pytest.approx(
+        (378.69, 40663.4, 0.76711, False), rel=2e-3
+    )
 
 
 def test_the_order_of_calls_and_the_lattice_do_not_matter(small):

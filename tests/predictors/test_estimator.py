@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-
 from rul_predictors import PRESETS, DataWarning, InputError, RULPredictor, load_fleet, simulate_fleet
 from rul_predictors.pipeline import Pipeline
 
@@ -147,7 +146,9 @@ class Perceptron(torch.nn.Sequential):
 
 
 def test_a_users_own_network(split, tiny, tmp_path):
-    RULPredictor(network=replace(tiny, architecture=Perceptron, trees=0, batches=200)).fit(split[0]).save(tmp_path / "m")
+    RULPredictor(network=replace(tiny, architecture=Perceptron, trees=0, batches=200)).fit(split[0]).save(
+        tmp_path / "m"
+    )
     with pytest.raises(InputError, match="pass its factory"):
         RULPredictor.load(tmp_path / "m")
     assert RULPredictor.load(tmp_path / "m", network=Perceptron).evaluate(split[1])["r2"] > 0.2

@@ -5,7 +5,6 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-
 from rul_predictors import DataWarning, InputError, load_fleet
 from rul_predictors.data import files
 

@@ -3,7 +3,6 @@ from math import e
 import numpy as np
 import pytest
 import sklearn.metrics
-
 from rul_predictors import metrics
 from rul_predictors.intervals import Calibration
 

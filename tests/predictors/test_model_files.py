@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 from rul_predictors import InputError, RULPredictor, simulate_fleet
 
 

@@ -6,7 +6,6 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
-
 from rul_predictors import InputError, Recipe, RULPredictor, load_fleet
 from rul_predictors.data import cmapss
 from rul_predictors.data.scaling import Scaler

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from tslearn.metrics import dtw_path_from_metric
-
-from rul_env.trial import Trial
 from rul_predictors import InputError, Recipe, attention_dtw, simulate_fleet
 from rul_predictors.pipeline import Pipeline, sample_rows
 from rul_predictors.similarity.attention import KEY, sensor_weights
 from rul_predictors.similarity.retrieval import Segments, full_scan, keys_of, pruned_search
+from tslearn.metrics import dtw_path_from_metric
+
+from rul_env.trial import Trial
 
 CPU = torch.device("cpu")
 

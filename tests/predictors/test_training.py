@@ -3,8 +3,6 @@ import copy
 import numpy as np
 import pytest
 import torch
-from sklearn.ensemble import ExtraTreesRegressor
-
 from rul_predictors import PRESETS, Recipe
 from rul_predictors.data.windows import Inputs
 from rul_predictors.forest import Forest
@@ -13,6 +11,7 @@ from rul_predictors.networks.hybrid import BayesianFusion
 from rul_predictors.settings import DualAttentionSize, HybridSize
 from rul_predictors.training.engines import Eager, Taped, losses
 from rul_predictors.training.loop import Examples, learning_rate, predict, train
+from sklearn.ensemble import ExtraTreesRegressor
 
 SIZES = [
     HybridSize(),
@@ -91,5 +90,5 @@ def test_early_stopping_keeps_the_best_epoch(examples):
 def test_stored_trees_predict_as_scikit_learns():
     x, new = np.random.default_rng(0).normal(size=(2, 500, 9)).astype(np.float32)
     y = np.sin(x[:, 0]) + x[:, 1]
-    oracle = ExtraTreesRegressor(5, max_features=0.3, min_samples_leaf=3, random_state=4).fit(x, y)
+    oracle = ExtraTreesRegressor(5, max_features=6, min_samples_leaf=3, random_state=4).fit(x, y)
     np.testing.assert_allclose(Forest.fit(x, y, 5, 4).predict(new), oracle.predict(new), atol=1e-6)

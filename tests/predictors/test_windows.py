@@ -3,14 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.interpolate import make_smoothing_spline
-from statsmodels.nonparametric.smoothers_lowess import lowess
-
 from rul_predictors import PRESETS, Recipe
 from rul_predictors.data import far
 from rul_predictors.data.scaling import Scaler
 from rul_predictors.data.windows import Series
 from rul_predictors.forest import features
+from scipy.interpolate import make_smoothing_spline
+from statsmodels.nonparametric.smoothers_lowess import lowess
 
 CPU = torch.device("cpu")
 

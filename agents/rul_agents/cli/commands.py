@@ -156,9 +156,7 @@ def sweep(options: Namespace) -> None:
     seeds = range(options.seed, options.seed + check_whole("seeds", 1 if options.seeds is None else options.seeds, 1))
     reading = (settings := _objective(options)).pop("reading")
     fleets = [load_fleet(data, **reading) for data in (options.data, *options.also)]
-    objectives = [
-        rul_env.Objective(f, training_seed=seed, **settings) for f in fleets for seed in seeds
-    ]
+    objectives = [rul_env.Objective(f, training_seed=seed, **settings) for f in fleets for seed in seeds]
     table = rul_agents.sweep(objectives, progress=True, **_pick(options, "workers ray"))
     _write(path, to_csv(table), options.force)
     best = table.loc[table.groupby(["fleet", "seed"], sort=False)["reward_base"].idxmax()]
