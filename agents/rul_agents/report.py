@@ -32,8 +32,12 @@ def plot_episodes(history: pd.DataFrame) -> Picture:
     titles["reward"] = "Base reward" if label == "step" else "Mean reward"
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
         axis.plot(table[column], ".-", linewidth=1)
-        axis.set(title=title, xlabel=label, yscale="log" if column == "n_neighbors" else "linear")
+        axis.set(title=title, xlabel=label)
         axis.xaxis.get_major_locator().set_params(integer=True, nbins=6)
+    seen = spread_evenly(np.unique(table["n_neighbors"]), 7)
+    axes[1].set_yscale("log")
+    axes[1].set_yticks(seen, seen)
+    axes[1].minorticks_off()
     return figure
 
 

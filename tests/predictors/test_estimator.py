@@ -77,6 +77,11 @@ def test_data_unlike_the_training_data_is_refused(spoil, message, fitted, table)
         fitted.predict(spoil(table))
 
 
+def test_another_sampling_step_is_pointed_out(fitted, table):
+    with pytest.warns(DataWarning, match="4 apart in time, but were 1"):
+        fitted.predict(table[table["time"] % 4 == 0])
+
+
 def test_one_sensor_and_units_far_shorter_than_the_window(tiny):
     fleet = simulate_fleet(9, life=12, sensors=1, useless_sensors=0, conditions=1)
     predictor = RULPredictor(500, 10_000, network=tiny).fit(fleet.select(range(6), [1, *fleet.lengths[1:6]]))

@@ -1,6 +1,7 @@
 """A file as people save it gives the same fleet as a clean one, or a message that names the cause."""
 
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,8 @@ SAVED = {
     "joined.csv": lambda t: (csv(t[:56]) + csv(t[56:])).encode(),
     "upper case.csv": lambda t: csv(t.rename(columns={"unit": "Engine_ID", "cycle": "CYCLE"})).encode(),
     "thousands.csv": lambda t: csv(t.assign(temp=t["temp"].map("{:,}".format))).encode(),
+    "brackets.csv": lambda t: re.sub(r"-([\d.]+)", r"(\1)", csv(t)).encode(),
+    "minus last.csv": lambda t: re.sub(r"-([\d.]+)", r"\1-", csv(t)).encode(),
     "notes.csv": lambda t: csv(t.assign(note="all, well", stuck=3.5)).encode(),
 }
 

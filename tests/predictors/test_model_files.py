@@ -15,7 +15,8 @@ def folder(fitted, tmp_path):
 
 def test_another_process_predicts_the_same(folder, fitted, split, python):
     split[1].to_frame().to_parquet(folder.parent / "units.parquet")
-    program = "import rul_predictors as r; print(r.RULPredictor.load('model', device='cpu').predict('units.parquet').rul.tolist())"
+    program = "import rul_predictors as r; model = r.RULPredictor.load('model', device='cpu')\n"
+    program += "print(model.predict('units.parquet').rul.tolist())"
     assert json.loads(python("-c", program, cwd=folder.parent)) == fitted.predict(split[1])["rul"].tolist()
     assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors"]
 

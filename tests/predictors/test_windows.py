@@ -69,3 +69,12 @@ def test_scaling_removes_the_operating_condition(fleet):
     for rows in (fleet.table["setting"] < 5, fleet.table["setting"] > 5):
         np.testing.assert_allclose(values[rows].mean(0), 0, atol=0.01)
         np.testing.assert_allclose(values[rows].std(0), 1, atol=0.01)
+
+
+def test_units_that_merely_start_alike_are_not_the_same_unit():
+    def series(*units):
+        values, ages = np.concatenate(units, dtype="f")[:, None], np.concatenate([np.arange(len(u)) for u in units])
+        return Series.from_arrays(values, ages + 1.0, np.cumsum([0, *map(len, units)]), 5, CPU)
+
+    known, new = series([0, 0, 0, 1, 2], [0, 0, 0, 3, 4]), series([0, 0, 0, 3], [0, 0, 0, 5], [0, 0, 0, 1, 2, 9])
+    assert known.twins(new, new.offsets[1:] - 1).tolist() == [1, -1, 0]

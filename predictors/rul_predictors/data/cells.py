@@ -21,6 +21,7 @@ _NUMBER = {
     mark: rf"[-+]?((\d+|[1-9]\d{{0,2}}(({other}|{_GROUP})\d{{3}})+)({own}\d*)?|{own}\d+)([eE][-+]?\d+)?"
     for mark, own, other in ((".", r"\.", ","), (",", ",", r"\."))
 }
+_ACCOUNTING = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"  # (1.5) and 1.5- are negative
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
 
 
@@ -58,7 +59,8 @@ def parse_cells(cells: pd.DataFrame, place: Place, decimal: str | None, keep_tex
                     if "." not in marks and _tells(text.head(100), ".").any():
                         marks.add(".")
                     continue
-            doubtful[name] = text.mask(text.str.lower().isin(_MISSING)).str.replace("\u2212", "-")
+            text = text.mask(text.str.lower().isin(_MISSING)).str.replace("\u2212", "-")
+            doubtful[name] = text.str.replace(_ACCOUNTING, r"-\1\2", regex=True)
     evidence = {name: {mark for mark in ".," if _tells(text, mark).any()} for name, text in doubtful.items()}
     marks = marks.union(*evidence.values())
     if marks == {","} and decimal is None:  # then 1.234 in another column is a thousand and more

@@ -183,3 +183,6 @@ class Scaler:
                 f"of {fleet.step:g}; training lives reached {self.longest * self.step:g} in steps of {self.step:g}. "
                 "Is time in another unit?"
             )
+        if fleet.lengths.max() > 1 and not 0.4 < fleet.step / self.step < 2.5:
+            message = f"{fleet.name}: rows are {fleet.step:g} apart in time, but were {self.step:g} apart in training"
+            warnings.warn(f"{message}. If time is in another unit, convert it first", DataWarning, stacklevel=4)

@@ -5,6 +5,7 @@ come from running integrals, and FAR turns the bins into points. Uneven sampling
 more. Time before a unit's first row is filled with its baseline: the mean of its first readings.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -83,16 +84,18 @@ class Series:
     def twins(self, other: Self, rows: np.ndarray) -> np.ndarray:
         """For the unit of `other` at each of `rows`, the unit here that is the same one, or -1.
 
-        Names can't tell, since another file may number its units afresh; the first readings can.
+        Names can't tell, since another file may number its units afresh; the readings that both have can.
         """
-
-        def openings(series: Series, units: np.ndarray) -> list[bytes]:
-            first = series.offsets[units, None]
-            rows = np.minimum(first + np.arange(3), series.offsets[units + 1, None] - 1)
-            return [readings.tobytes() for readings in series.values[rows].cpu().numpy()]
-
-        known = {opening: unit for unit, opening in enumerate(openings(self, np.arange(len(self.offsets) - 1)))}
-        return np.array([known.get(opening, -1) for opening in openings(other, other.unit_of_row[rows])])
+        ours, theirs, by_opening = self.values.cpu().numpy(), other.values.cpu().numpy(), defaultdict(list)
+        for unit, first in enumerate(self.offsets[:-1]):
+            by_opening[ours[first].tobytes()].append(unit)
+        found, lengths = np.full(len(rows), -1), np.diff(self.offsets)
+        for n, (first, last) in enumerate(zip(other.offsets[other.unit_of_row[rows]], rows, strict=True)):
+            if len(units := np.array(by_opening[theirs[first].tobytes()], int)):
+                probes = np.linspace(0, np.minimum(lengths[units] - 1, last - first), 8).astype(int)
+                same = (ours[self.offsets[units] + probes] == theirs[first + probes]).all((0, 2))
+                found[n] = units[same.argmax()] if same.any() else -1
+        return found
 
     def inputs(
         self,
