@@ -136,10 +136,8 @@ def train_ensemble(
         forest, *by_fold = _train_forests(pipeline, networks, fold_of_row, folds)
     rng, results = np.random.default_rng(pipeline.seed), []
     for fold, rows in enumerate(checks):
-        blind, starts = (
-            networks.of_fold(fold)._replace(forest=by_fold[fold]),
-            (None, pipeline.late_starts(rows, 1, rng)),
-        )
+        blind = networks.of_fold(fold)._replace(forest=by_fold[fold])
+        starts = None, pipeline.late_starts(rows, 1, rng)
         results.append([rows, *(blind.predict(series, rows, first) for first in starts)])
     return networks._replace(forest=forest), HeldOut(*map(np.concatenate, zip(*results, strict=True)))
 
