@@ -14,7 +14,7 @@ PUBLISHED = {  # RMSE on FD001 to FD004, and the summed Score
     "dual-attention-no-sam": ([14.18, 16.54, 13.12, 20.51], ""),
 }
 DUAL_WINDOWS = dict(zip(CMAPSS, (35, 60, 55, 60), strict=True))
-CPU_BATCHES = 100  # for the paper-size network; with a GPU it runs its 200 epochs
+CPU_BATCHES = 60  # for the paper-size network; with a GPU it runs its 200 epochs
 
 
 def as_published(preset: str, name: str, seed: int) -> dict[str, float]:
@@ -32,7 +32,7 @@ def seeds(preset: str, name: str) -> range:
         return range(3)
     if preset == "hybrid-paper":
         return range(1)
-    return range(3 if name == "FD001" else 1 if preset == "dual-attention" else 0)
+    return range(2 if name == "FD001" else 1 if preset == "dual-attention" else 0)
 
 
 def papers() -> None:

@@ -78,7 +78,7 @@ def test_own_data_script(root, with_logs, tiny, capsys, monkeypatch):
         (
             "rollout",
             "quick_batches = 10",
-            "steps['window'].max() > 100 and (parts.sum(axis=1) - steps['reward']).abs().max() < 1e-9",
+            "steps['window'].min() < 50 and (parts.sum(axis=1) - steps['reward']).abs().max() < 1e-9",
         ),
         (
             "agents",

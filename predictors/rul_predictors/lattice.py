@@ -10,7 +10,7 @@ _NEIGHBORS = (2, 3, 5, 8, 12, 20, 30, 50, 75, 100, 150, 250, 400)
 
 
 def window_choices(fleet: Fleet) -> tuple[int, ...]:
-    """About 30 lengths, in round steps, up to at least 70% of the median life: 10, 15 ... 150 for C-MAPSS."""
+    """About 30 lengths, in round steps, up to at least 70% of the median life: 10, 15 ... 150 for FD001."""
     round_steps = np.outer(10 ** np.arange(8), [1, 2, 3, 5, 7]).ravel()
     step = int(round_steps[np.argmin(np.abs(np.log(round_steps * 40 / fleet.life)))])
     top = max(3, min(max(30, round(0.7 * fleet.life / step)), int(fleet.life / step)))
@@ -23,7 +23,7 @@ def neighbor_choices(fleet: Fleet) -> tuple[int, ...]:
 
 
 def default_point(fleet: Fleet) -> tuple[int, int]:
-    """(L, M) where nothing is tuned: the paper's (75, 150) on C-MAPSS, and the same share of life elsewhere."""
+    """(L, M) where nothing is tuned: the paper's (75, 150) on FD001, and the same share of life elsewhere."""
     windows = window_choices(fleet)
     return windows[max(0, len(windows) // 2 - 1)], min(150, neighbor_choices(fleet)[-1])
 
