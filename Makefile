@@ -9,8 +9,9 @@ PIP_OPTIONS ?=
 tune: .venv/.installed  ## the main job; `make tune DATA=FD001` runs it on NASA's engines
 	$(BIN)/rul tune "$(DATA)" --out "runs/$(notdir $(DATA:/=))" $(ARGS)
 
+# Two test processes share the cores, so idle threads must sleep, not spin.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 test-gpu: .venv/.installed-dev
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"

@@ -29,12 +29,13 @@ def ablated(variant: str, name: str, seed: int) -> float:
 
 
 def ablations() -> None:
-    found = np.reshape(list(run(ablated, product(ABLATIONS, CMAPSS, range(3))).values()), (-1, 4, 3))
+    names = "FD001", "FD003"
+    found = np.reshape(list(run(ablated, product(ABLATIONS, names, range(3))).values()), (-1, 2, 3))
     rows = [
         [variant, *(f"{v:.2f}" for v in rmse.mean(1)), spread(rmse.mean(0)), f"{rmse.mean() - found[0].mean():+.2f}"]
         for variant, rmse in zip(ABLATIONS, found, strict=True)
     ]
-    publish("accuracy.md", "ablations", ["Variant", *CMAPSS, "Mean", "Change"], rows)
+    publish("accuracy.md", "ablations", ["Variant", *names, "Mean", "Change"], rows)
 
 
 SELECTIONS = {"whole fleet": {"neighbors": "all"}, "default": {}, "neighbours only": {"background": 0}}
@@ -43,7 +44,7 @@ SELECTIONS = {"whole fleet": {"neighbors": "all"}, "default": {}, "neighbours on
 def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
     """The MSE over the last 10 rows of one held-out unit, stopped at 50% to 90% of its life."""
     whole = fleet(name) if name in CMAPSS else replace(simulate_fleet(120, fault_modes=8), rul_cap=125)
-    training, held_out = whole.select(range(15, len(whole))), whole.select([unit])
+    training, held_out = whole.select(range(10, len(whole))), whole.select([unit])
     stop = int(held_out.lengths[0] * (0.5 + 0.1 * (unit % 5)))
     recipe = replace(ONE_NETWORK, batches=batches, **SELECTIONS[selection])
     predictor = RULPredictor(network=recipe, seed=unit).fit(training, for_units=held_out.select([0], [stop]))
@@ -53,10 +54,10 @@ def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
 def personalisation() -> None:
     cases, rows = list(product(["FD003", "simulated, 8 fault modes"], [50, 700])), []
     found = run(
-        for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(15)]
+        for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(10)]
     )
-    draws = np.random.default_rng(0).integers(15, size=(2000, 15))
-    for case, mse in zip(cases, np.reshape(list(found.values()), (len(cases), -1, 15)), strict=True):
+    draws = np.random.default_rng(0).integers(10, size=(2000, 10))
+    for case, mse in zip(cases, np.reshape(list(found.values()), (len(cases), -1, 10)), strict=True):
         rmse, resampled = np.sqrt(mse.mean(1)), np.sqrt(mse[:, draws].mean(2))
         changes = (f"{rmse[n] - rmse[0]:+.1f} ± {np.std(resampled[n] - resampled[0]):.1f}" for n in (1, 2))
         rows.append([*case, f"{rmse[0]:.1f}", *changes])

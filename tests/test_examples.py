@@ -48,9 +48,9 @@ def test_readme_commands(root, with_logs, capsys, tmp_path):
         assert main(line[1:]) == 0
     assert "unit,rul,lower,upper\n31," in capsys.readouterr().out
     assert ["make", "tune"] in lines and ["make", "test"] in lines
-    recipe = subprocess.check_output(["make", "--no-print-directory", "-n", "tune"], cwd=root, text=True).splitlines()[
-        -1
-    ]
+    recipe = subprocess.check_output(
+        ["make", "--no-print-directory", "-n", "tune", "ARGS="], cwd=root, text=True
+    ).splitlines()[-1]
     assert main([*shlex.split(recipe)[1:], "--steps", "5"]) == 0
     assert json.loads((tmp_path / "runs/simulated/result.json").read_text())["data"] == "simulated fleet"
 
@@ -58,7 +58,8 @@ def test_readme_commands(root, with_logs, capsys, tmp_path):
 def test_the_docs_name_real_options_and_files(root):
     for page in [root / "README.md", *root.glob("docs/*.md")]:
         for line in (line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("rul ")):
-            assert build_parser().parse_args(shlex.split(line, comments=True)[1:]).command == line.split()[1]
+            words = shlex.split(line.partition(" > ")[0], comments=True)[1:]
+            assert build_parser().parse_args(words).command == words[0]
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
 
