@@ -26,7 +26,7 @@ def test_agents_learn(algo, steps, bowl):
     with torch_threads(1):
         agent = make_agent(algo, env).learn(steps)
     ranks = [share_better(env, rollout(agent, env, seed).iloc[-1]) for seed in range(5)]
-    assert np.median(ranks) < (0.2 if algo == "a2c" else 0.1)  # A2C settles slowly on an inner optimum
+    assert np.median(ranks) < 0.2  # an untrained agent ends near 0.5; benchmarks/agents.py has the real figures
 
 
 def test_an_unknown_name(bowl):

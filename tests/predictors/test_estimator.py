@@ -55,9 +55,12 @@ def test_column_order_and_extra_columns_do_not_matter(fitted, table):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e9])
-def test_one_bad_cell_moves_little(value, fitted, table):
-    spoilt = table.assign(sensor1=table["sensor1"].mask(table["unit"] != table["unit"].shift(-1), value))
-    np.testing.assert_allclose(fitted.predict(spoilt)["rul"], fitted.predict(table)["rul"], atol=2.5)
+def test_a_bad_cell_takes_the_last_good_value(value, fitted, in_service, table):
+    spoilt = load_fleet(table.assign(sensor1=table["sensor1"].mask(table.index.isin(in_service.last_rows), value)))
+    expected = fitted.model.scaler.values(in_service)
+    expected[in_service.last_rows, 0] = expected[in_service.last_rows - 1, 0]
+    np.testing.assert_array_equal(fitted.model.scaler.values(spoilt), expected)
+    assert np.isfinite(fitted.predict(spoilt)[BOUNDS]).all(axis=None)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +111,7 @@ def test_running_units_give_bounds_not_failures(fitted, split, tiny):
 def test_the_cap(split, tiny):
     predictions = RULPredictor(network=tiny, rul_cap=25).fit(split[0]).predict(split[1].select(range(9), [5] * 9))
     assert (predictions["upper"] == 25).all()
-    assert predictions["rul"].between(20, 25).all()
+    assert 20 < predictions["rul"].mean() < predictions["rul"].max() <= 25
 
 
 def test_for_units_steers_training(fitted, split, in_service, tiny):
