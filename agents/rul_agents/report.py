@@ -75,6 +75,7 @@ def write_report(
     failed = np.flatnonzero(fleet.failed)
     typical = fleet.select([failed[np.argsort(fleet.lengths[failed])[len(failed) // 2]]])
     weights = predictor.explain(typical, typical.units[0], 20).weights
+    heaviest = list(weights.nlargest(3).index)
     landscape, (axis,) = new_figure(width=8)
     rmse = {point: visit.info["mse"] ** 0.5 for point, visit in env.visits.items()}
     plot_landscape(axis, env.lattice, rmse, list(zip(path["window"], path["n_neighbors"], strict=True)))
@@ -88,7 +89,7 @@ def write_report(
         "predictions": plot_comparison(cases, predictor.model.rul_cap),
         "episodes": plot_episodes(history),
         "landscape": landscape,
-        "far": plot_far(predictor, typical, list(weights.nlargest(3).index)),
+        "far": plot_far(predictor, typical, heaviest),
         "weights": by_sensor,
     }
     images = {name: figure.png() for name, figure in figures.items()}
@@ -100,7 +101,7 @@ def write_report(
         model=predictor.model,
         fleet=fleet,
         unit=typical.units[0],
-        heaviest=list(weights.nlargest(3).index),
+        heaviest=heaviest,
         images={name: base64.b64encode(image).decode() for name, image in images.items()},
     )
     write_atomically(out / "report.html", page)

@@ -67,8 +67,7 @@ def tune(
     if test is not None:
         test = load_fleet(test, split="test", like=objective.fleet.reading)
         objective.trial.pipeline.scaler.check_columns(test)
-        if test.truth is None and not test.failed.any():
-            raise InputError(f"{test.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")
+        test.cases()  # a test set with nothing to score is refused now, not after the tuning
     run = {
         "format_version": FORMAT_VERSION,
         "data": objective.fleet.fingerprint,

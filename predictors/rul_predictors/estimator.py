@@ -162,11 +162,8 @@ class RULPredictor:
         if seen := np.count_nonzero(library.series(values.life, self.device).twins(values, fleet.last_rows) >= 0):
             message = f"{fleet.name}: {seen} of {len(fleet)} units were in the training data, so the error is too low"
             warnings.warn(message, DataWarning, stacklevel=2)
-        if fleet.truth is None:
-            if not fleet.failed.any():
-                raise InputError(f"{fleet.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")
-            fleet = fleet.cut_short()
-        return self.predict(fleet).assign(truth=fleet.truth)
+        cases = fleet.cases()
+        return self.predict(cases).assign(truth=cases.truth)
 
     def evaluate(self, data: Data) -> dict[str, float]:
         """RMSE, Score, Accuracy, MAE, R², coverage and width over `compare`."""

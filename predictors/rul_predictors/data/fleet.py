@@ -116,6 +116,14 @@ class Fleet:
             indices, np.maximum(self.lengths[indices] * np.resize(np.arange(3, 10), len(indices)) // 10, 1)
         )
 
+    def cases(self) -> Self:
+        """What to score predictions on: this fleet if it has a truth, else its failed units cut short."""
+        if self.truth is not None:
+            return self
+        if not self.failed.any():
+            raise InputError(f"{self.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")
+        return self.cut_short()
+
     def folds(self, count: int, seed: int) -> np.ndarray:
         """A fold number for each unit. Failed units are dealt out in order of life, so that the folds are alike."""
         if self.failed.sum() < 3:
