@@ -1,109 +1,145 @@
 """Write the tables of docs/accuracy.md and docs/papers.md: `python benchmarks/accuracy.py [PART ...]`."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import CMAPSS, REAL, baseline, fleet, fold_of, main, publish, run, spread
+import rivals
+from fleets import CMAPSS, FOLDS, GUIDED_DEFAULTS, MEASURED, REAL, fleet, path_of, whole_life_fold
+from harness import main, publish, run, spread
 from papers import papers
-from rul_agents import tune
-from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
-from rul_predictors.lattice import default_point
+from scipy.stats import gmean
 from studies import ablations, fine_tuning, personalisation
 
+from rul_agents import tune
+from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
+from rul_predictors.fleets import default_point
+
 SEEDS = range(3)
-METHODS = {"rul": "**rul-env, default**", "alone": "rul-env, networks alone", "baseline": "LightGBM baseline"}
+METHODS = {
+    "rul": "**rul-env, default**",
+    "networks": "rul-env, networks alone",
+    "boosted": "LightGBM",
+    "extra": "Extra trees",
+}
 
 
-def predictions(training: Fleet, test: Fleet, seed: int) -> dict[str, Any]:
-    """In sampling steps, with truth held at the cap."""
+def split(name: str, fold: int) -> tuple[Fleet, Fleet]:
+    """Return the training units and the test cases: C-MAPSS's own, or one fold of a measured fleet."""
+    if name in CMAPSS:
+        return fleet(name), load_fleet(name, split="test")
+    return whole_life_fold(name, fold)
+
+
+def our_predictions(name: str, fold: int, seed: int) -> dict[str, list[float]]:
+    """Fit with the default settings, and predict each test case with and without the trees."""
+    training, cases = split(name, fold)
     predictor = RULPredictor(seed=seed).fit(training)
-    table = predictor.compare(test).drop(columns="unit")
-    predictor._model = replace(predictor.model, ensemble=predictor.model.ensemble._replace(forest=None))
-    table = table.assign(alone=predictor.predict(test)["rul"], uncapped=table["truth"])
-    return (table.assign(truth=table["truth"].clip(upper=training.rul_cap)) / training.step).to_dict("list")
+    table = predictor.compare(cases).drop(columns="unit")
+    without_trees = replace(predictor.model, ensemble=replace(predictor.model.ensemble, forest=None))
+    table["networks"] = without_trees.predict(cases, cases.last_rows)["rul"]
+    return table.to_dict("list")
 
 
-def on_test_set(name: str, seed: int) -> dict[str, Any]:
-    return predictions(fleet(name), load_fleet(name, split="test"), seed)
+def rival_predictions(name: str, fold: int, seed: int) -> dict[str, np.ndarray]:
+    """Predict the same cases with each rival."""
+    training, cases = split(name, fold)
+    return {"boosted": rivals.boosted_trees(training, cases, seed), "extra": rivals.extra_trees(training, cases, seed)}
 
 
-def on_fold(name: str, fold: int) -> dict[str, Any]:
-    return predictions(*fold_of(fleet(name), fold), 0)
+def predictions(jobs: list[tuple[str, int, int]]) -> pd.DataFrame:
+    """Return a row for each case of each (fleet, fold, seed), with every method's prediction and the truth."""
+    ours = run(our_predictions, jobs)
+    theirs = run(rival_predictions, jobs)
+    tables = []
+    for name, fold, seed in jobs:
+        table = pd.DataFrame(ours[name, fold, seed] | theirs[name, fold, seed])
+        capped = table["truth"].clip(upper=fleet(name).rul_cap)
+        tables.append(table.assign(fleet=name, seed=seed, uncapped=table["truth"], truth=capped))
+    return pd.concat(tables, ignore_index=True)
 
 
-def baseline_on_test_set(name: str, seed: int) -> np.ndarray:
-    failed, running, _ = baseline().cmapss(name)
-    return baseline().predict(failed, running, baseline().CMAPSS_CAP, seed)
+def coverage(cases: pd.DataFrame) -> str:
+    """Format the share of true values that lie within their intervals."""
+    return f"{cases['truth'].between(cases['lower'], cases['upper']).mean():.1%}"
 
 
-def baseline_on_fold(name: str, fold: int) -> tuple[np.ndarray, np.ndarray]:
-    units = getattr(baseline(), name)()
-    running, truth = baseline().cut_short(units[fold::5])
-    return baseline().predict([unit for n, unit in enumerate(units) if n % 5 != fold], running), truth
-
-
-def interval_row(label: str, table: pd.DataFrame) -> list[object]:
-    inside, width = table["truth"].between(table["lower"], table["upper"]), table["upper"] - table["lower"]
-    near = table["truth"] < 30
-    close = [f"{inside[near].mean():.1%}", f"{width[near].mean():.1f}"] if near.any() else ["no such case", ""]
-    return [label, f"{inside.mean():.1%}", f"{width.mean():.1f}", *close]
-
-
-INTERVALS = ["Fleet", "Coverage", "Mean width", "Coverage, RUL under 30", "Width there"]
+def interval_row(label: str, cases: pd.DataFrame) -> list[str]:
+    """Format the intervals' coverage and width, over all the cases and then near failure."""
+    row = [label]
+    for part in (cases, cases[cases["truth"] < 30]):
+        row += [coverage(part), f"{(part['upper'] - part['lower']).mean():.1f}"]
+    return row
 
 
 def cmapss() -> None:
-    ours = run(on_test_set, product(CMAPSS, SEEDS))
-    rival = run(baseline_on_test_set, ours, parallel=False)
-    tables = {job: pd.DataFrame(ours[job]).assign(baseline=rival[job]) for job in ours}
+    """Measure every method on the four C-MAPSS test sets."""
+    cases = predictions([(name, 0, seed) for name in CMAPSS for seed in SEEDS])
 
-    def measured(metric: Any, method: str, truth: str = "truth") -> np.ndarray:
-        return np.array([[metric(tables[n, s][method], tables[n, s][truth]) for s in SEEDS] for n in CMAPSS])
+    def measure(metric: Callable[..., float], method: str, truth: str = "truth") -> np.ndarray:
+        values = [metric(part[method], part[truth]) for _, part in cases.groupby(["fleet", "seed"])]
+        return np.reshape(values, (len(CMAPSS), len(SEEDS)))
 
     rows = []
     for method, label in METHODS.items():
-        rmse, score = measured(metrics.rmse, method), measured(metrics.score, method)
-        uncapped = measured(metrics.rmse, method, "uncapped").mean()
-        rows.append([label, *map(spread, rmse), spread(rmse.mean(0)), spread(score.sum(0), 0), f"{uncapped:.1f}"])
+        rmse = measure(metrics.rmse, method)
+        score = measure(metrics.score, method).sum(axis=0)
+        uncapped = measure(metrics.rmse, method, "uncapped").mean()
+        rows.append([label, *map(spread, rmse), spread(rmse.mean(axis=0)), spread(score, 0), f"{uncapped:.1f}"])
     publish("accuracy.md", "cmapss", ["Method", *CMAPSS, "Mean", "Score", "Mean, truth uncapped"], rows)
-    rows = [interval_row(name, pd.concat(tables[name, seed] for seed in SEEDS)) for name in CMAPSS]
-    publish("accuracy.md", "intervals", INTERVALS, [*rows, interval_row("**All 707**", pd.concat(tables.values()))])
+
+    rows = [interval_row(name, cases[cases["fleet"] == name]) for name in CMAPSS]
+    rows.append(interval_row("**All 707**", cases))
+    head = ["Fleet", "Coverage", "Mean width", "Coverage, RUL under 30", "Width there"]
+    publish("accuracy.md", "intervals", head, rows)
 
 
-def others() -> None:
-    names = ["batteries", "filters", "cracks"]
-    found = run(on_fold, product(names, range(5)))
-    for job, (rul, truth) in run(baseline_on_fold, product(names[:2], range(5)), parallel=False).items():
-        assert np.allclose(truth, found[job]["truth"]), "the two must be scored on the same cases"
-        found[job]["baseline"] = rul
-    tables = {name: pd.concat(pd.DataFrame(found[name, fold]) for fold in range(5)) for name in names}
-    rows = [
-        [label, *(f"{metrics.rmse(t[method], t['truth']):.2f}" if method in t else "not run" for t in tables.values())]
-        for method, label in METHODS.items()
-    ]
-    publish("accuracy.md", "others", ["Method", *names], rows)
-    publish("accuracy.md", "other intervals", INTERVALS, [interval_row(*pair) for pair in tables.items()])
+def measured() -> None:
+    """Measure every method over the whole lives of the measured fleets. One whose files are absent is passed over."""
+    names = [name for name in MEASURED if path_of(name).exists()]
+    cases = predictions([(name, fold, 0) for name in names for fold in range(FOLDS)])
+    groups = {
+        "the fleets that guided the defaults": [name for name in names if name in GUIDED_DEFAULTS],
+        "the other fleets": [name for name in names if name not in GUIDED_DEFAULTS],
+    }
+    rows = []
+    for group, members in groups.items():
+        ratios = []
+        for name in members:
+            own = cases[cases["fleet"] == name]
+            rmse = {method: metrics.rmse(own[method], own["truth"]) for method in METHODS}
+            ratios.append([rmse["rul"] / rmse["boosted"], rmse["rul"] / rmse["extra"]])
+            errors = [f"{error:,.0f}" if error >= 1000 else f"{error:#.3g}".rstrip(".") for error in rmse.values()]
+            rows.append([name, *errors, *(f"{ratio:.2f}" for ratio in ratios[-1]), coverage(own)])
+        if ratios:
+            means = [f"**{ratio:.2f}**" for ratio in gmean(ratios)]
+            rows.append([f"**Geometric mean of {group}**", *[""] * len(METHODS), *means, ""])
+    head = ["Fleet", "rul-env", "Networks alone", "LightGBM", "Extra trees", "Over LightGBM", "Over extra trees"]
+    publish("accuracy.md", "measured", [*head, "Coverage"], rows)
 
 
-def with_tuning(name: str) -> list[object]:
-    training, test = (fleet(name), load_fleet(name, split="test")) if name in CMAPSS else fold_of(fleet(name), 0)
+def tuned_result(name: str) -> dict[str, object]:
+    """Tune with the pretrained policy, on C-MAPSS's training set or without the first fold."""
+    training, cases = split(name, fold=0)
     with tempfile.TemporaryDirectory() as folder:
-        result = tune(training, folder, policy="pretrained", test=test)
-    return [default_point(training), (result["window"], result["n_neighbors"]), result["test_rmse"] / training.step]
+        return tune(training, folder, policy="pretrained", test=cases)
 
 
 def tuned() -> None:
-    untuned = run(on_test_set, product(CMAPSS, [0])) | run(on_fold, product(REAL[4:], [0]))
+    """Compare the final predictor after tuning with the one at the untuned point."""
+    untuned = run(our_predictions, [(name, 0, 0) for name in REAL])
     rows = []
-    for (name,), (before, after, rmse) in run(with_tuning, product(REAL)).items():
-        usual = metrics.rmse(untuned[name, 0]["rul"], untuned[name, 0]["truth"])
-        rows.append([name, tuple(before), f"{usual:.2f}", tuple(after), f"{rmse:.2f}"])
+    for (name,), result in run(tuned_result, product(REAL)).items():
+        training, _ = split(name, fold=0)
+        cases = untuned[name, 0, 0]
+        untuned_rmse = metrics.rmse(cases["rul"], np.minimum(cases["truth"], training.rul_cap or np.inf))
+        tuned_point = result["window"], result["n_neighbors"]
+        rows.append([name, default_point(training), f"{untuned_rmse:.2f}", tuned_point, f"{result['test_rmse']:.2f}"])
     publish("accuracy.md", "tuned", ["Fleet", "Untuned (L, M)", "RMSE", "Tuned (L, M)", "RMSE"], rows)
 
 
 if __name__ == "__main__":
-    main(cmapss, others, ablations, personalisation, fine_tuning, tuned, papers)
+    main(cmapss, measured, ablations, personalisation, fine_tuning, tuned, papers)

@@ -5,24 +5,29 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from harness import REAL, fleet, main, publish, run
+from fleets import REAL, fleet
+from harness import main, publish, run
+
 from rul_agents import compare, make_agent, rollout, sweep
 from rul_agents.settings import ALGORITHMS
-from rul_predictors.runtime import torch_threads
-
 from rul_env import Objective
+from rul_predictors.support import torch_threads
 
 
 def learnt(algo: str, settings: str, seed: int) -> list[float]:
-    """For 10 random starts, the rank of the point where the policy ends, as a share of the lattice."""
+    """For 10 random starts, return the rank of the point where the policy ends, as a share of the lattice.
+
+    `settings` is not read. It is part of the job, so that a change of settings runs the job again.
+    """
     env = gym.make("rul_env:RULTuning-v0", data=fleet("FD001"))
-    rewards = np.array([env.unwrapped.visit(point).base_reward for point in env.unwrapped.lattice.points])
+    rewards = np.array([env.unwrapped.landscape.base_reward(point) for point in env.unwrapped.lattice.points])
     with torch_threads(1):
         agent = make_agent(algo, env, seed).learn(ALGORITHMS[algo]["n_timesteps"])
     return [np.mean(rewards >= rollout(agent, env, 100 + start)["reward_base"].iloc[-1]) for start in range(10)]
 
 
 def learning() -> None:
+    """Measure how good a point each algorithm learns to reach on FD001."""
     sweep([Objective(fleet("FD001"))], progress=True)
     found = run(learnt, [(algo, repr(settings), seed) for algo, settings in ALGORITHMS.items() for seed in range(5)])
     medians = np.median(list(found.values()), 1).reshape(-1, 5)
@@ -39,6 +44,7 @@ def learning() -> None:
 
 
 def regret() -> None:
+    """Compare the ways of choosing (L, M) on each real fleet."""
     tables = {name: compare(fleet(name), budget=16, progress=True) for name in REAL}
     tables["**Median of all runs**"] = pd.concat(tables.values())
     methods = [("pretrained", 8), *product(["TPE", "random"], [8, 16]), ("fixed (75, 150)", 1), ("best fixed", 1)]
@@ -52,6 +58,7 @@ def regret() -> None:
 
 
 def reward() -> None:
+    """Measure how much accuracy is lost at the point with the best base reward."""
     rows = []
     for name in REAL:
         table = sweep([Objective(fleet(name))], progress=True)

@@ -10,13 +10,15 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import fleet, main, publish, seconds
+from fleets import fleet
+from harness import main, publish, seconds
+
 from rul_agents import tune
 from rul_predictors import RULPredictor, load_fleet, simulate_fleet
 
 
 def command(folder: Path, *arguments: object) -> tuple[float, float]:
-    """The seconds and peak gigabytes of a `rul` command that finds no remembered evaluation."""
+    """Return the seconds and peak gigabytes of a `rul` command that finds no remembered evaluation."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
         start, line = time.perf_counter(), [sys.executable, "-m", "rul_agents", *map(str, arguments)]
         env = os.environ | {"RUL_CACHE_DIR": cache}
@@ -32,6 +34,7 @@ def command(folder: Path, *arguments: object) -> tuple[float, float]:
 
 
 def jobs() -> None:
+    """Time each job on a small fleet and a large one, from Python and as a command."""
     rows = []
     for label, whole in (("20 units, 2,000 rows", simulate_fleet(20, seed=7, life=100)), ("FD004", fleet("FD004"))):
         with tempfile.TemporaryDirectory() as name:
@@ -58,6 +61,7 @@ def jobs() -> None:
 
 
 def main_job() -> None:
+    """Time `rul tune` with its defaults."""
     rows = []
     for name in ("simulated", "FD001", "FD004"):
         with tempfile.TemporaryDirectory() as folder:
@@ -70,6 +74,7 @@ def main_job() -> None:
 
 
 def scaling() -> None:
+    """Measure time and memory as a fleet gets more units, or longer lives."""
     rows = []
     for units, life in ((300, 200), (3000, 200), (30, 2000), (30, 20_000)):
         whole = simulate_fleet(units, life=life, sensors=18)

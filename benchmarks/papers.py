@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from harness import CMAPSS, fleet, publish, run, spread
+from fleets import CMAPSS, fleet
+from harness import publish, run, spread
+
 from rul_predictors import PRESETS, RULPredictor
 
 PUBLISHED = {  # RMSE on FD001 to FD004, and the summed Score
@@ -18,6 +20,7 @@ CPU_BATCHES = 60  # for the paper-size network; with a GPU it runs its 200 epoch
 
 
 def as_published(preset: str, name: str, seed: int) -> dict[str, float]:
+    """Fit a paper's preset on one subset, and return its test figures."""
     recipe, window = PRESETS[preset], DUAL_WINDOWS[name]
     if preset == "hybrid-paper":
         window = 75
@@ -27,7 +30,7 @@ def as_published(preset: str, name: str, seed: int) -> dict[str, float]:
 
 
 def seeds(preset: str, name: str) -> range:
-    """What two cores can do in about ten minutes, or three of each with a GPU."""
+    """Return the seeds that two cores can run in about ten minutes, or three of each with a GPU."""
     if torch.cuda.is_available():
         return range(3)
     if preset == "hybrid-paper":
@@ -36,6 +39,7 @@ def seeds(preset: str, name: str) -> range:
 
 
 def papers() -> None:
+    """Set our runs of the papers' presets beside their published figures."""
     found = run(as_published, [(p, name, seed) for p in PUBLISHED for name in CMAPSS[::-1] for seed in seeds(p, name)])
     rows = []
     for preset, (rmse, score) in PUBLISHED.items():

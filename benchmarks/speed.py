@@ -11,48 +11,73 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import torch
-from dtaidistance import dtw as dtaidistance
-from harness import fleet, main, publish, run, seconds
-from rul_agents import sweep
-from rul_predictors import PRESETS, Recipe, attention_dtw
-from rul_predictors.data.windows import Inputs, input_shape
-from rul_predictors.networks.build import build_network
-from rul_predictors.runtime import find_device, isolated
-from rul_predictors.similarity.attention import sensor_weights
-from rul_predictors.similarity.retrieval import Neighbors, Segments, find_neighbors, keys_of
-from rul_predictors.training.engines import Eager
-from rul_predictors.training.loop import Examples, train
+from fleets import fleet
+from harness import main, publish, run, seconds
+from plain import dtaidistance_dtw, numba_dtw
 from scipy.stats import spearmanr
 
+from rul_agents import sweep
 from rul_env import Objective
-from rul_env.trial import Ranking, Trial
+from rul_predictors import PRESETS, Recipe, attention_dtw
+from rul_predictors.members.batches import Examples
+from rul_predictors.members.networks.build import build_network
+from rul_predictors.members.training import train
+from rul_predictors.settings import InputSettings, NetworkSettings
+from rul_predictors.signals.windows import Inputs, input_shape
+from rul_predictors.similarity.attention import KEY_SIZE, sensor_keys
+from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, Segments
+from rul_predictors.support.runtime import find_device, isolated
+from rul_predictors.validation import Validator
 
-
-def plain_dtw(queries: np.ndarray, candidates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Eq. 22 with dtaidistance's C code, on all cores."""
-    total, count = np.zeros((len(queries), len(candidates))), len(queries)
-    for sensor in range(queries.shape[2]):
-        series = np.concatenate([queries[:, :, sensor], candidates[:, :, sensor]]).astype(float)
-        block = (0, count), (count, len(series))
-        found = dtaidistance.distance_matrix_fast(series, block=block, compact=True, inner_dist="euclidean")
-        total += np.reshape(found, total.shape) * weights[..., sensor]
-    return total
+SENSORS = 14
+WINDOW, N_NEIGHBORS, MOST_NEIGHBORS = 75, 150, 400
 
 
 def dtw() -> None:
-    rng, rows = np.random.default_rng(0), []
-    for points, count in ((12, 8192), (50, 1024), (150, 256)):
-        arrays = *(rng.normal(size=(n, points, 14)).cumsum(1).astype("f") for n in (32, count)), rng.random(14, "f")
-        np.testing.assert_allclose(attention_dtw(*arrays), plain_dtw(*arrays), rtol=1e-4)
-        plain, ours = seconds(partial(plain_dtw, *arrays), 1), seconds(partial(attention_dtw, *arrays), 7)
-        cells = 32 * count * 14 * points**2 / 1e9
-        rows.append([points, f"{cells / plain:.2f}", f"{cells / ours:.1f}", f"**{plain / ours:.0f}×**"])
-    publish("speed.md", "dtw", ["Points", "dtaidistance", "`attention_dtw`", "Ratio"], rows)
+    """Time the distances between all pairs of random walks."""
+    rng = np.random.default_rng(0)
+    n_queries = 32
+    rows = []
+    for points, n_candidates in ((12, 8192), (50, 1024), (150, 256)):
+        queries = rng.normal(size=(n_queries, points, SENSORS)).cumsum(axis=1).astype(np.float32)
+        candidates = rng.normal(size=(n_candidates, points, SENSORS)).cumsum(axis=1).astype(np.float32)
+        equal_keys = np.zeros((n_candidates, SENSORS, KEY_SIZE), np.float32)
+        ours = partial(attention_dtw, queries, candidates, 1 / SENSORS)
+        rivals = [
+            partial(dtaidistance_dtw, queries, candidates),
+            partial(numba_dtw, queries, equal_keys[:n_queries], candidates, equal_keys),
+        ]
+        for rival in rivals:
+            np.testing.assert_allclose(ours(), rival(), rtol=1e-4)
+
+        cells = n_queries * n_candidates * SENSORS * points**2
+        rates = [cells / 1e9 / seconds(action, repeats=7) for action in (*rivals, ours)]
+        rows.append([points, *(f"{rate:.1f}" for rate in rates), f"**{rates[2] / max(rates[:2]):.1f}×**"])
+    head = ["Points", "dtaidistance", "Plain numba", "`attention_dtw`", "Ratio to the better"]
+    publish("speed.md", "dtw", head, rows)
 
 
-def timed_step(trial: Trial, window: int, plain: bool) -> tuple[Counter[str], float]:
-    """`Trial.evaluate`, stage by stage. The plain step has dtaidistance and autograd in place of our kernels."""
-    times, attention, recipe = Counter[str](), trial.pipeline.attention, trial.recipe
+def plain_neighbors(validator: Validator, queries: Inputs, candidates: Inputs) -> Neighbors:
+    """Find the neighbours by a full scan in plain numba."""
+    attention = validator.training_set.attention
+    distances = numba_dtw(
+        queries.windows.cpu().numpy(),
+        sensor_keys(queries.windows, attention).cpu().numpy(),
+        candidates.windows.cpu().numpy(),
+        sensor_keys(candidates.windows, attention).cpu().numpy(),
+    )
+    nearest = np.argpartition(distances, MOST_NEIGHBORS, axis=1)[:, :MOST_NEIGHBORS]
+    order = np.argsort(np.take_along_axis(distances, nearest, axis=1), axis=1)
+    nearest = np.take_along_axis(nearest, order, axis=1)
+    return Neighbors(nearest, np.take_along_axis(distances, nearest, axis=1))
+
+
+def timed_step(validator: Validator, plain: bool) -> tuple[Counter[str], float]:
+    """Do `Validator.validate` stage by stage, and return each stage's seconds and the RMSE.
+
+    The plain step has a plain numba scan and eager torch in place of our kernels.
+    """
+    times: Counter[str] = Counter()
 
     @contextmanager
     def stage(name: str) -> Iterator[None]:
@@ -62,85 +87,111 @@ def timed_step(trial: Trial, window: int, plain: bool) -> tuple[Counter[str], fl
             torch.cuda.synchronize()
         times[name] += time.perf_counter() - start
 
-    with stage("FAR"):
-        queries, candidates = trial.windows(window)
-    with stage("Attention"):
-        keys = keys_of(queries.windows, attention), keys_of(candidates.windows, attention)
-        weights = sensor_weights(keys[0][:, None], keys[1]).cpu().numpy() if plain else None
-    with stage("DTW"):
+    with stage("Windows"):
+        queries = validator.queries(WINDOW)
+        candidates = validator.training_set.candidates(WINDOW)
+    with stage("Neighbours"):
         if plain:
-            distances = plain_dtw(queries.windows.cpu().numpy(), candidates.windows.cpu().numpy(), weights)
-            nearest = np.argsort(distances)[:, :400]
-            found = Neighbors(nearest, np.take_along_axis(distances, nearest, 1))
+            neighbors = plain_neighbors(validator, queries, candidates)
         else:
-            owners = np.zeros(len(candidates.windows), int)
-            segments = Segments(queries.windows, np.full(len(trial.rows), -1)), Segments(candidates.windows, owners)
-            found = find_neighbors(*segments, attention, 400)
-    times["DTW"] -= 0 if plain else times["Attention"]  # `find_neighbors` works out the keys again
+            segments = Segments(queries.windows, np.full(len(queries.windows), NO_UNIT))
+            neighbors = validator.training_set.find_neighbors(segments, candidates, MOST_NEIGHBORS)
     with stage("Training"):
-        network, examples = trial.network(window), trial.examples(Ranking(queries, candidates, found), 150)
-        train(network, examples, recipe, recipe.quick_batches, 0, engine=Eager if plain else None)
+        network = validator.train_network(candidates, neighbors.nearest(N_NEIGHBORS), eager=plain)
     with stage("Validation"):
-        mse, _ = trial.validate(network, queries)
+        mse, _ = validator.measure_error(network, queries)
     return times, mse**0.5
 
 
 def step() -> None:
+    """Time a step to a new L, beside a plain one."""
     rows = []
     for name in ("FD001", "FD004"):
         objective = Objective(fleet(name), store=False)
-        with isolated():
-            objective(70, 150)
-            runs = sorted((timed_step(objective.trial, 75, False) for _ in range(5)), key=lambda r: r[0].total())
-            (ours, rmse), (plain, plain_rmse) = runs[2], timed_step(objective.trial, 75, True)
-        assert np.isclose(rmse**2, objective(75, 150).mse), "the stages must add up to the env's own step"
-        for label, times, error in (("plain", plain, plain_rmse), ("ours", ours, rmse)):
-            rows.append([name, label, *(f"{t:.3f}" for t in times.values()), f"{times.total():.2f}", f"{error:.2f}"])
-        ratios = (f"{plain[stage] / ours[stage]:.0f}×" if stage in ("DTW", "Training") else "" for stage in ours)
-        rows.append([name, "**ratio**", *ratios, f"**{plain.total() / ours.total():.0f}×**", ""])
+        expected = objective(WINDOW, N_NEIGHBORS)
+        median_times = {}
+        for label in ("plain", "ours"):
+            with isolated():
+                runs = [timed_step(objective.validator, plain=label == "plain") for _ in range(7)]
+            times, rmse = sorted(runs, key=lambda run: run[0].total())[len(runs) // 2]
+            median_times[label] = times
+            stages = [f"{duration:.3f}" for duration in times.values()]
+            rows.append([name, label, *stages, f"{times.total():.2f}", f"{rmse:.2f}"])
+        assert np.isclose(rmse**2, expected.mse), "the stages must add up to the env's own step"
+
+        plain, ours = median_times["plain"], median_times["ours"]
+        ratios = [f"{plain[stage] / ours[stage]:.1f}×" if stage in ("Neighbours", "Training") else "" for stage in ours]
+        rows.append([name, "**ratio**", *ratios, f"**{plain.total() / ours.total():.1f}×**", ""])
     publish("speed.md", "step", ["Fleet", "Step", *ours, "Total", "RMSE"], rows)
 
 
+def random_examples(recipe: Recipe, window: int, count: int = 2048) -> Examples:
+    """Make examples of the right shape for a recipe's network."""
+    device = find_device("auto")
+    shape = input_shape(recipe.settings_for(InputSettings), SENSORS, window)
+    inputs = Inputs(
+        windows=torch.randn(count, shape.points, shape.sensors, device=device),
+        age=torch.randn(count, shape.context, device=device),
+        baseline=torch.empty(count, 0, device=device),
+    )
+    labels = torch.rand(count, device=device)
+    return Examples(inputs, labels, censored=torch.zeros(count, device=device), sensor_noise=np.ones(SENSORS))
+
+
 def training() -> None:
-    rows, device = [], find_device("auto")
+    """Time the training of each built-in network, beside eager torch."""
+    rows = []
     for preset, window, batches in (("hybrid", 75, 200), ("dual-attention", 35, 60), ("hybrid-paper", 75, 3)):
-        recipe = PRESETS[preset]
-        sensors, points, context = shape = input_shape(recipe, 14, window)
-        inputs = Inputs(torch.randn(2048, points, sensors, device=device), torch.randn(2048, context, device=device))
-        examples = Examples(inputs, torch.rand(2048, device=device), torch.zeros(2048, device=device), np.ones(14))
+        settings = PRESETS[preset].settings_for(NetworkSettings)
+        examples = random_examples(PRESETS[preset], window)
         rates = []
-        for engine in (Eager, None):
+        for eager in (True, False):
             with isolated():
-                action = partial(train, build_network(recipe, *shape, 0), examples, recipe, batches, 0, engine=engine)
-                rates.append(batches * recipe.batch_size / seconds(action))
+                network = build_network(settings.architecture, examples.inputs.shape, seed=0)
+                duration = seconds(partial(train, network, examples, settings, batches, seed=0, eager=eager))
+            rates.append(batches * settings.batch_size / duration)
         rows.append([f"`{preset}`", *(f"{rate:,.0f}" for rate in rates), f"**{rates[1] / rates[0]:.1f}×**"])
     publish("speed.md", "training", ["Network", "Eager `torch.nn`", "Ours", "Ratio"], rows)
 
 
-def known_step() -> None:
-    def play(env: gym.Env, actions: list[np.ndarray]) -> None:
+def steps_a_second(env: gym.Env, steps: int = 20_000) -> float:
+    """Time random play."""
+    actions = [env.action_space.sample() for _ in range(steps)]
+
+    def play() -> None:
         env.reset(seed=0)
         for action in actions:
-            if env.step(action)[3]:
+            _, _, _, truncated, _ = env.step(action)
+            if truncated:
                 env.reset()
 
+    return steps / seconds(play)
+
+
+def known_step() -> None:
+    """Time steps to points that are all in the store, beside Gymnasium's Pendulum."""
     sweep([Objective(fleet("FD001"))], progress=True)
-    envs = gym.make("Pendulum-v1"), gym.make("RULTuning-v0", data=fleet("FD001"))
-    rates = [20_000 / seconds(partial(play, e, [e.action_space.sample() for _ in range(20_000)])) for e in envs]
-    row = [*(f"{rate:,.0f}" for rate in rates), f"**{rates[1] / rates[0]:.1f}×**"]
+    pendulum = steps_a_second(gym.make("Pendulum-v1"))
+    ours = steps_a_second(gym.make("RULTuning-v0", data=fleet("FD001")))
+    row = [f"{pendulum:,.0f}", f"{ours:,.0f}", f"**{ours / pendulum:.1f}×**"]
     publish("speed.md", "known step", ["`Pendulum-v1`", "`RULTuning-v0`", "Ratio"], [row])
 
 
 def quick_and_full(name: str) -> float:
+    """Return the rank correlation of a step's MSE with that of the same network on the final fit's budget."""
     quick = Objective(fleet(name))
     full = Objective(fleet(name), network=replace(Recipe(), quick_batches=Recipe().batches, quick_rate=1))
     points = list(product(quick.lattice.windows[::4], (5, 30, 150)))
-    return spearmanr(*([objective(*point).mse for point in points] for objective in (quick, full))).statistic
+    quick_errors = [quick(*point).mse for point in points]
+    full_errors = [full(*point).mse for point in points]
+    return spearmanr(quick_errors, full_errors).statistic
 
 
 def faithfulness() -> None:
-    found = run(quick_and_full, product(["FD001", "FD004", "batteries", "filters"]))
-    publish("speed.md", "faithfulness", [job[0] for job in found], [[f"{value:.2f}" for value in found.values()]])
+    """Measure whether the quick step ranks points as longer training does."""
+    names = ["FD001", "FD004", "batteries", "filters"]
+    correlations = run(quick_and_full, product(names))
+    publish("speed.md", "faithfulness", names, [[f"{value:.2f}" for value in correlations.values()]])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from harness import CMAPSS, fleet, publish, run, spread
+from fleets import CMAPSS, fleet
+from harness import publish, run, spread
+
 from rul_predictors import Recipe, RULPredictor, load_fleet, simulate_fleet
 from rul_predictors.settings import HybridSize
 
@@ -24,11 +26,13 @@ ABLATIONS = {
 
 
 def ablated(variant: str, name: str, seed: int) -> float:
+    """Return the test RMSE of one network with one part changed."""
     recipe, test = replace(ONE_NETWORK, background=0, **ABLATIONS[variant]), load_fleet(name, split="test")
     return RULPredictor(network=recipe, seed=seed).fit(fleet(name), for_units=test).evaluate(test)["rmse"]
 
 
 def ablations() -> None:
+    """Measure what each part of the network and its training is worth."""
     names = "FD001", "FD003"
     found = np.reshape(list(run(ablated, product(ABLATIONS, names, range(3))).values()), (-1, 2, 3))
     rows = [
@@ -42,7 +46,7 @@ SELECTIONS = {"whole fleet": {"neighbors": "all"}, "default": {}, "neighbours on
 
 
 def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
-    """The MSE over the last 10 rows of one held-out unit, stopped at 50% to 90% of its life."""
+    """Return the MSE over the last 10 rows of one held-out unit, stopped at 50% to 90% of its life."""
     whole = fleet(name) if name in CMAPSS else replace(simulate_fleet(120, fault_modes=8), rul_cap=125)
     training, held_out = whole.select(range(10, len(whole))), whole.select([unit])
     stop = int(held_out.lengths[0] * (0.5 + 0.1 * (unit % 5)))
@@ -52,6 +56,7 @@ def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
 
 
 def personalisation() -> None:
+    """Measure what training on one unit's neighbours is worth for that unit."""
     cases, rows = list(product(["FD003", "simulated, 8 fault modes"], [50, 700])), []
     found = run(
         for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(10)]
@@ -69,10 +74,12 @@ TRANSFER = Recipe(folds=3, baseline_scales=(0.55,), trees=0)
 
 @cache
 def source() -> RULPredictor:
+    """Fit the model that fine-tuning starts from."""
     return RULPredictor(network=TRANSFER).fit(fleet("FD002"))
 
 
 def transferred(name: str, batches: int, seed: int) -> list[float]:
+    """Return the RMSE in rows after fitting on six units: from scratch, and then fine-tuned."""
     order = np.random.default_rng(seed).permutation(len(fleet(name)))
     few, rest, recipe = fleet(name).select(order[:6]), fleet(name).select(order[6:]), replace(TRANSFER, batches=batches)
     models = RULPredictor(network=recipe, seed=seed).fit(few), source().fine_tune(few, network=recipe, seed=seed)
@@ -80,6 +87,7 @@ def transferred(name: str, batches: int, seed: int) -> list[float]:
 
 
 def fine_tuning() -> None:
+    """Measure what starting from another fleet's model is worth."""
     cases = list(product(["FD001", "filters"], [70, 700]))
     found = np.reshape(
         list(run(transferred, [(*case, seed) for case in cases for seed in range(3)]).values()), (-1, 3, 2)

@@ -1,9 +1,9 @@
 """Train TD3 to tune a predictor on the built-in simulated fleet, and watch it play one episode."""
 
 import gymnasium as gym
-from rul_agents import make_agent
 
 import rul_env  # noqa: F401
+from rul_agents import make_agent
 
 env = gym.make("RULTuning-v0", windows=range(10, 151, 20), neighbors=[5, 30, 150], render_mode="ansi")
 agent = make_agent("td3", env, seed=0).learn(300)  # Stable-Baselines3's TD3, set up for this env

@@ -3,16 +3,24 @@
 from typing import TYPE_CHECKING
 
 from gymnasium import register
-from rul_predictors.lazy import lazy_names
+
+from rul_predictors.support import lazy_names
 
 if TYPE_CHECKING:
-    from rul_env.evaluation import Evaluation as Evaluation
-    from rul_env.objective import Objective as Objective
-    from rul_env.reward import Weights as Weights
+    from rul_env.tuning.evaluation import Evaluation as Evaluation
+    from rul_env.tuning.landscape import Landscape as Landscape
+    from rul_env.tuning.objective import Objective as Objective
+    from rul_env.tuning.reward import Weights as Weights
 
-__all__, __getattr__ = lazy_names(__name__, Evaluation="evaluation", Objective="objective", Weights="reward")
+__all__, __getattr__ = lazy_names(
+    __name__,
+    Evaluation="tuning.evaluation",
+    Landscape="tuning.landscape",
+    Objective="tuning.objective",
+    Weights="tuning.reward",
+)
 
 EPISODE_STEPS = 20
 
-register("RULTuning-v0", "rul_env.env:RULTuningEnv", max_episode_steps=EPISODE_STEPS)
-register("RULTuningFleets-v0", "rul_env.fleets:FleetsEnv", max_episode_steps=EPISODE_STEPS)
+register("RULTuning-v0", "rul_env.tuning.env:RULTuningEnv", max_episode_steps=EPISODE_STEPS)
+register("RULTuningFleets-v0", "rul_env.tuning.fleets:FleetsEnv", max_episode_steps=EPISODE_STEPS)

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from rul_predictors import Recipe, RULPredictor, simulate_fleet
 
 from rul_env import Evaluation
+from rul_predictors import Recipe, RULPredictor, simulate_fleet
 
 
 def pytest_runtest_setup(item):
@@ -70,6 +70,12 @@ def split():
 @pytest.fixture(scope="session")
 def fitted(split, tiny):
     return RULPredictor(network=tiny, device="cpu").fit(split[0])
+
+
+@pytest.fixture(scope="session")
+def in_service(split):
+    """Eight units that `fitted` never saw, two thirds of the way through their lives."""
+    return split[1].select(range(8), split[1].lengths[:8] * 2 // 3)
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from rul_predictors import PRESETS, Recipe, RULPredictor, attention_dtw
-from rul_predictors.networks.build import build_network
-from rul_predictors.training.engines import Eager, Graphed
 
 from rul_env import Objective
+from rul_predictors import PRESETS, Recipe, RULPredictor, attention_dtw
+from rul_predictors.members.engines import EagerEngine, GraphEngine, choose_engine
+from rul_predictors.members.networks.build import build_network
+from rul_predictors.signals.windows import InputShape
 
 pytestmark = pytest.mark.gpu
 
@@ -25,10 +26,13 @@ def test_distances_are_the_cpus(points):
 
 @pytest.mark.parametrize(("preset", "tolerance"), [("hybrid", 1e-3), ("hybrid-paper", 0.1)])
 def test_a_replayed_graph_gives_autograds_gradient(preset, tolerance):
-    recipe, shape, gradients = PRESETS[preset], (4, 12, 2), []
+    size, shape = PRESETS[preset].architecture, InputShape(sensors=4, points=12, context=2)
     batch = torch.rand(64, 52, generator=torch.Generator().manual_seed(0)).cuda()
-    for kind in (Eager, Graphed):
-        engine = kind(build_network(recipe, *shape, seed=0).cuda(), recipe, shape, 0)
+    eager = EagerEngine(build_network(size, shape, seed=0).cuda(), shape, seed=0)
+    graph = choose_engine(build_network(size, shape, seed=0).cuda(), size, shape, batch.device, seed=0)
+    assert isinstance(graph, GraphEngine)
+    gradients = []
+    for engine in (eager, graph):
         engine.backward(batch * 2)
         engine.backward(batch)
         gradients.append(torch.cat([p.grad.flatten() for p in engine.parameters]))

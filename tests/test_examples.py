@@ -12,6 +12,7 @@ from dataclasses import replace
 import nbformat
 import pytest
 from nbclient import NotebookClient
+
 from rul_agents.cli import main
 from rul_agents.cli.parser import build_parser
 from rul_predictors import PRESETS
@@ -62,6 +63,17 @@ def test_the_docs_name_real_options_and_files(root):
             assert build_parser().parse_args(words).command == words[0]
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_docs_map_names_real_code(root):
+    folders = [root, root / "agents", root / "agents/rul_agents", root / "rul_env", root / "predictors/rul_predictors"]
+    for page in ("development.md", "papers.md"):
+        text = (root / "docs" / page).read_text("utf-8")
+        for path, name in re.findall(r"`(\w+/[\w/]+\.py|\w+\.py(?=`:))`(?:: `([\w.]+)`)?", text):
+            files = [folder / path for folder in folders if (folder / path).is_file()]
+            assert files, (page, path)
+            for part in filter(None, name.split(".")):
+                assert re.search(rf"(def|class) {part}\b", files[0].read_text("utf-8")), (page, path, name)
 
 
 def test_own_data_script(root, with_logs, tiny, capsys, monkeypatch):

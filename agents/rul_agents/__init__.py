@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rul_predictors.lazy import lazy_names
+from rul_predictors.support import lazy_names
 
 if TYPE_CHECKING:
     from rul_agents.algorithms import make_agent as make_agent
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rul_agents.comparison import compare as compare
     from rul_agents.pretrained import PretrainedPolicy as PretrainedPolicy
     from rul_agents.sweeping import sweep as sweep
-    from rul_agents.tuning import tune as tune
+    from rul_agents.tuning.run import tune as tune
 
 __all__, __getattr__ = lazy_names(
     __name__,
@@ -19,5 +19,5 @@ __all__, __getattr__ = lazy_names(
     compare="comparison",
     PretrainedPolicy="pretrained",
     sweep="sweeping",
-    tune="tuning",
+    tune="tuning.run",
 )

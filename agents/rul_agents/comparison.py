@@ -1,66 +1,28 @@
-"""Ways of choosing (L, M), compared on one objective by their regret on a fresh training seed."""
+"""Comparing ways of choosing (L, M), by their regret on a fresh training seed."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-import optuna
 import pandas as pd
-from gymnasium.wrappers import TimeLimit
-from rul_predictors.data.loading import Data
-from rul_predictors.plotting import Picture, literal, new_figure
-from rul_predictors.runtime import torch_threads
-from rul_predictors.settings import check_whole
 
-from rul_agents.algorithms import default_steps, make_agent, rollout
-from rul_agents.pretrained import MAX_MOVE, PretrainedPolicy
-from rul_agents.recording import Recorder
+from rul_agents import searches
+from rul_agents.searches import Search
 from rul_agents.settings import find_algorithm
 from rul_agents.sweeping import sweep
-from rul_env import EPISODE_STEPS
-from rul_env.env import RULTuningEnv
-from rul_env.evaluation import Point
-from rul_env.objective import Objective
+from rul_env import Landscape, Objective
+from rul_predictors.fleets import Point
+from rul_predictors.plotting import Picture, literal, new_figure
+from rul_predictors.reading import Data
+from rul_predictors.support import check_whole
 
-PAPERS_POINT = 75, 150
-
-
-def tpe_search(env: RULTuningEnv, seed: int) -> Iterator[Point]:
-    """Optuna's TPE with its default settings, over the lattice's two axes."""
-    windows, neighbors = env.lattice.windows, env.lattice.neighbors
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-    optuna.logging.set_verbosity(verbosity)
-    for _ in range(300):
-        trial = study.ask()
-        point = (
-            windows[trial.suggest_int("L", 0, len(windows) - 1)],
-            neighbors[trial.suggest_int("M", 0, len(neighbors) - 1)],
-        )
-        study.tell(trial, env.visit(point).base_reward)
-        yield point
+_GRID = "grid"
+_COLUMNS = ["method", "run", "evaluations", "window", "n_neighbors", "regret"]
 
 
-def _points(table: pd.DataFrame) -> list[Point]:
-    return list(zip(table["window"].tolist(), table["n_neighbors"].tolist(), strict=True))
-
-
-def agent_search(env: RULTuningEnv, algo: str, seed: int) -> list[Point]:
-    """The points that a fresh agent visits as it learns."""
-    recorder = Recorder(TimeLimit(env, EPISODE_STEPS))
-    with torch_threads(1):
-        make_agent(algo, recorder, seed).learn(min(default_steps(algo), 300))
-    return _points(recorder.table())
-
-
-def _distinct(points: Any) -> Iterator[Point]:
-    seen = set()
-    for point in points:
-        if point not in seen:
-            seen.add(point)
-            yield point
+class _Method(NamedTuple):
+    name: str
+    search: Search
+    runs: int  # On each training seed.
 
 
 def compare(
@@ -73,54 +35,96 @@ def compare(
     progress: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
-    """A row for each method, run and number of distinct evaluations, with the choice by then and its regret.
+    """Compare the pretrained policy with TPE, random search, the full grid and two fixed points, on one fleet.
 
-    The lattice is swept with two training seeds. A method searches one, and takes the point with the best base reward
-    that it saw. Its regret is how far that point falls short of the best on the other. Then the two change places.
-    `algos` adds fresh agents, `seeds` is the number of runs of each random method, and `settings` are `Objective`'s.
+    The lattice is swept with two training seeds. A method searches one of them, and chooses the point with the best
+    base reward that it saw. Its *regret* is how far that point falls short of the best on the other seed, so a lucky
+    evaluation earns nothing. Then the two seeds change places.
+
+    Args:
+        data: A C-MAPSS name, a path, a DataFrame or a `Fleet`. The default is the simulated fleet.
+        budget: The most distinct evaluations that a method may make.
+        seeds: The runs of each random method, on each of the two training seeds.
+        algos: The names of algorithms to add, as untrained agents.
+        seed: The first training seed, and the first seed of the random methods.
+        progress: Whether to show the sweep's progress on standard error.
+        **settings: Arguments of `Objective`.
+
+    Returns:
+        One row for each `method`, `run` and number of `evaluations`, with the `window` and `n_neighbors` chosen by
+        then, and their `regret`. A regret of 0.1 is about a tenth of the untuned point's mean squared error.
     """
-    budget, seeds, algos = (
-        check_whole("budget", budget, 1),
-        check_whole("seeds", seeds, 1),
-        list(map(find_algorithm, algos)),
-    )
-    objectives = [Objective(data, training_seed=seed + n, **settings) for n in range(2)]
-    sweep(objectives, progress=progress)
-    envs, policy, rows = [RULTuningEnv(objective=o) for o in objectives], PretrainedPolicy(), []
-    for side, (env, judge) in enumerate((envs, envs[::-1])):
-        lattice = env.lattice
-        best = max(judge.visit(point).base_reward for point in lattice.points)
-        searches: dict[str, list[Any]] = {
-            "fixed (75, 150)": [[lattice.nearest(*lattice.position(*PAPERS_POINT))]],
-            "best fixed": [[lattice.nearest(*policy.about["best_fixed_position"])]],
-            "grid": [[max(lattice.points, key=lambda point: env.visit(point).base_reward)]],
-            "pretrained": [
-                _points(rollout(policy, policy.wrap(RULTuningEnv(objective=env.objective, max_move=MAX_MOVE))))
-            ],
-        }
-        runs = range(seed + side * seeds, seed + (side + 1) * seeds)
-        searches["random"] = [map(tuple, np.random.default_rng(n).permutation(lattice.points).tolist()) for n in runs]
-        searches["TPE"] = [tpe_search(env, n) for n in runs]
-        searches |= {algo: [agent_search(env, algo, n) for n in runs] for algo in algos}
-        for method, found in searches.items():
-            for run, search in enumerate(found, side * len(found)):
-                points = list(islice(_distinct(search), budget))
-                for count in [len(lattice.points)] if method == "grid" else range(1, budget + 1):
-                    choice = max(points[:count], key=lambda point: env.visit(point).base_reward)
-                    rows.append((method, run, count, *choice, best - judge.visit(choice).base_reward))
-    return pd.DataFrame(rows, columns=["method", "run", "evaluations", "window", "n_neighbors", "regret"])
+    budget = check_whole("budget", budget, least=1)
+    seeds = check_whole("seeds", seeds, least=1)
+    methods = [
+        _Method("fixed (75, 150)", searches.papers_point, runs=1),
+        _Method("best fixed", searches.best_fixed_point, runs=1),
+        _Method(_GRID, searches.grid_search, runs=1),
+        _Method("pretrained", searches.pretrained_search, runs=1),
+        _Method("random", searches.random_search, runs=seeds),
+        _Method("TPE", searches.tpe_search, runs=seeds),
+    ]
+    for algo in dict.fromkeys(map(find_algorithm, algos)):
+        methods.append(_Method(algo, searches.agent_search(algo), runs=seeds))
+
+    first = Objective(data, training_seed=seed, **settings)
+    second = Objective(data, training_seed=seed + 1, **settings)
+    sweep([first, second], progress=progress)
+
+    rows = []
+    for turn, (searched, judge) in enumerate([(first, second), (second, first)]):
+        seen = Landscape(searched, searched.untuned)
+        regrets = _regrets(judge)
+        for method in methods:
+            # The grid is scored only once it is whole. The others are scored after each evaluation.
+            counts = [len(regrets)] if method.name == _GRID else range(1, budget + 1)
+            for run in range(turn * method.runs, (turn + 1) * method.runs):
+                tried = _first_distinct(method.search(searched, seed + run), counts[-1])
+                for count in counts:
+                    choice = max(tried[:count], key=seen.base_reward)
+                    rows.append((method.name, run, count, *choice, regrets[choice]))
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _regrets(objective: Objective) -> dict[Point, float]:
+    """Return how far each point's base reward falls short of the best on the lattice."""
+    landscape = Landscape(objective, objective.untuned)
+    rewards = {point: landscape.base_reward(point) for point in objective.lattice.points}
+    best = max(rewards.values())
+    return {point: best - reward for point, reward in rewards.items()}
+
+
+def _first_distinct(points: Iterable[Point], count: int) -> list[Point]:
+    distinct = []
+    for point in points:
+        if point not in distinct:
+            distinct.append(point)
+        if len(distinct) == count:
+            break
+    return distinct
 
 
 def plot_regret(table: pd.DataFrame, title: str = "") -> Picture:
-    """The table from `compare`: each method's median, with a band between its quartiles."""
+    """Plot each method's median regret against its evaluations, with a band between the quartiles.
+
+    Args:
+        table: From `compare`.
+        title: The plot's title.
+
+    Returns:
+        A matplotlib figure.
+    """
     figure, (axis,) = new_figure(width=8)
     for method, runs in table.groupby("method", sort=False):
-        low, median, high = (runs.groupby("evaluations")["regret"].quantile(q) for q in (0.25, 0.5, 0.75))
-        if method == "grid":
+        regrets = runs.groupby("evaluations")["regret"]
+        median = regrets.quantile(0.5)
+        if method == _GRID:
             axis.axhline(median.iloc[0], color="k", linestyle=":", label=f"grid ({median.index[0]} evaluations)")
-        else:
-            (line,) = axis.plot(median, "--" if "fixed" in str(method) else "-", label=method)
-            axis.fill_between(median.index, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+            continue
+        style = "--" if "fixed" in str(method) else "-"
+        (line,) = axis.plot(median, style, label=method)
+        low, high = regrets.quantile(0.25), regrets.quantile(0.75)
+        axis.fill_between(median.index, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
     axis.set(title=literal(title), xlabel="distinct evaluations", ylabel="regret on a fresh seed", ylim=(0, None))
     figure.legend(loc="outside right center", frameon=False)
     return figure

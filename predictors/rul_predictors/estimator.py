@@ -1,42 +1,70 @@
-"""`RULPredictor`: fit on histories, predict remaining life."""
+"""`RULPredictor`: fit on histories, and predict remaining useful life."""
 
+import inspect
 import os
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from torch import nn
 
 from rul_predictors import metrics
-from rul_predictors.data.fleet import Fleet
-from rul_predictors.data.loading import Data, load_fleet
-from rul_predictors.data.scaling import Scaler
-from rul_predictors.data.windows import BASELINE_SHARE, Series
-from rul_predictors.ensemble import train_ensemble
 from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.explanation import Explanation, explain
-from rul_predictors.intervals import Calibration
-from rul_predictors.lattice import check_point
-from rul_predictors.model import Library, Model, load_model, save_model
-from rul_predictors.pipeline import Pipeline
-from rul_predictors.runtime import find_device, isolated
-from rul_predictors.settings import NetworkFactory, Recipe, check_cap, check_whole, find_recipe
+from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.fleets.lattice import check_point
+from rul_predictors.model import Model, fit_model
+from rul_predictors.reading.loading import Data, load_fleet
+from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
+from rul_predictors.storage import load_model, save_model
+from rul_predictors.support.arguments import check_cap, check_whole
+from rul_predictors.support.runtime import find_device
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 class RULPredictor:
-    """An ensemble of networks and trees, with conformal intervals. RUL is in the fleet's own unit of time.
+    """Predicts each unit's remaining useful life (RUL), with an interval, from its sensors' history.
+
+    It is an ensemble of CNN-LSTM networks and randomised trees. RUL is in the fleet's own unit of time. Wherever a
+    method takes `data`, that is a `Fleet` or anything that `load_fleet` reads, such as a path or a DataFrame.
+
+    It follows scikit-learn: the constructor only stores its arguments, `fit` checks them, and `sklearn.base.clone`
+    gives an unfitted copy.
 
     Args:
-        window: L, in sampling steps. The default follows the fleet's median life.
-        n_neighbors: M, the similar segments for each query. The default is 150, or fewer in a small fleet.
-        network: a preset's name, a `Recipe`, or a factory `(sensors, points, context) -> torch.nn.Module`.
-        rul_cap: the longest RUL worth telling apart. The default is the fleet's: 125 for C-MAPSS, else none.
-        level: the share of true values that the intervals should cover.
-        device: "auto", "cpu" or "cuda".
-        progress: show a progress bar on standard error.
+        window: L, the length of the history that a network reads, in sampling steps. The default is a third to a
+            half of the fleet's median life.
+        n_neighbors: M, the similar segments that are found for each query, and count for more in training. The default
+            is 150, or fewer in a small fleet.
+        network: A preset's name, a `Recipe`, or a factory `(sensors, points, context) -> torch.nn.Module`.
+        rul_cap: The longest RUL worth telling apart. The default is the fleet's: 125 for C-MAPSS, and otherwise none.
+        level: The share of true values that the intervals should cover.
+        seed: Picks the folds, the first weights and the batches.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
+        progress: Whether to show a progress bar on standard error.
+
+    Attributes:
+        window_: After `fit` or `load`, the L that was used.
+        n_neighbors_: After `fit` or `load`, the M that was used.
+
+    Example:
+        >>> from rul_predictors import Recipe, RULPredictor, simulate_fleet
+        >>> fleet = simulate_fleet(22, life=60)
+        >>> history = fleet.select(range(20))
+        >>> in_service = fleet.select([20, 21], lengths=[10, fleet.lengths[21] - 5])
+        >>> model = RULPredictor(network=Recipe(batches=60, folds=3)).fit(history)
+        >>> model
+        RULPredictor(network=Recipe(batches=60, folds=3))
+        >>> model.window_, model.n_neighbors_
+        (30, 100)
+        >>> table = model.predict(in_service)
+        >>> list(table)
+        ['unit', 'rul', 'lower', 'upper']
+        >>> table.sort_values("rul")["unit"].tolist()  # Unit 22 is five cycles from failure.
+        ['22', '21']
     """
 
     def __init__(
@@ -51,133 +79,293 @@ class RULPredictor:
         device: str = "auto",
         progress: bool = False,
     ) -> None:
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1; got {level}")
-        self.window, self.n_neighbors, self.level, self.progress = window, n_neighbors, level, progress
-        self.rul_cap = None if rul_cap is None else check_cap(rul_cap)
-        self.recipe, self.seed, self.device = find_recipe(network), check_whole("seed", seed, 0), find_device(device)
-        self._model: Model | None = None
-        self.held_out = pd.DataFrame()  # after `fit`, predictions for training units by the parts that never saw them
+        self.window = window
+        self.n_neighbors = n_neighbors
+        self.network = network
+        self.rul_cap = rul_cap
+        self.level = level
+        self.seed = seed
+        self.device = device
+        self.progress = progress
+
+    # Fitting.
+
+    def fit(self, data: Data, for_units: Data = None) -> Self:
+        """Learn from the histories of past units.
+
+        Args:
+            data: The histories. At least 3 units must have run to failure. A C-MAPSS name means its training set.
+            for_units: The units in service. Past segments like their latest windows count for more in training.
+
+        Returns:
+            This predictor, fitted.
+
+        Raises:
+            InputError: If the data, or an argument of the constructor, cannot be used.
+        """
+        return self._fit(data, for_units, start_from=None)
+
+    def fine_tune(self, data: Data, for_units: Data = None, **params: Any) -> Self:
+        """Fit a new predictor on a second fleet, with networks that start from this one's weights.
+
+        Args:
+            data: The second fleet's histories. Its sensors may be others.
+            for_units: Its units in service, as for `fit`.
+            **params: Arguments of the constructor. The network, level, seed and device carry over unless given. L, M
+                and the cap belong to a fleet, so they do not.
+
+        Returns:
+            The new predictor. This one is unchanged.
+        """
+        model = self.model
+        tuned = type(self)(network=model.recipe, level=model.level, seed=model.seed, device=str(model.device))
+        tuned.set_params(**params)
+        return tuned._fit(data, for_units, start_from=model)
+
+    def _fit(self, data: Data, for_units: Data, start_from: Model | None) -> Self:
+        # The arguments that need no data are checked first, since reading can take a while.
+        recipe = find_recipe(self.network)
+        seed = check_whole("seed", self.seed, least=0)
+        device = find_device(self.device)
+        rul_cap = None if self.rul_cap is None else check_cap(self.rul_cap)
+        if not 0 < self.level < 1:
+            raise InputError(f"level must lie between 0 and 1; got {self.level}")
+
+        fleet = load_fleet(data)
+        window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
+        in_service = None if for_units is None else load_fleet(for_units, split="test", like=fleet.reading)
+        model = fit_model(
+            fleet,
+            recipe,
+            window=window,
+            n_neighbors=n_neighbors,
+            rul_cap=rul_cap or fleet.rul_cap,
+            level=self.level,
+            seed=seed,
+            device=device,
+            in_service=in_service,
+            start_from=start_from,
+            progress=self.progress,
+        )
+        self._set_model(model)
+        return self
+
+    def _set_model(self, model: Model) -> None:
+        self._model = model
+        self.window_ = model.window
+        self.n_neighbors_ = model.n_neighbors
 
     @property
     def model(self) -> Model:
-        """What `fit` learnt. Its `validation` holds the error on held-out training units."""
-        if self._model is None:
+        """All that `fit` learnt. Its `validation` has the error on held-out training units."""
+        if not hasattr(self, "_model"):
             raise InputError("this predictor is not fitted; call fit() or RULPredictor.load()")
         return self._model
 
-    def fit(self, data: Data, for_units: Data = None) -> Self:
-        """Learn from `data`. Its segments most like the units in `for_units`, those in service, count for more."""
-        return self._fit(load_fleet(data), for_units)
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """After `fit`, predictions for training units by networks and trees that never saw them.
 
-    def fine_tune(self, data: Data, for_units: Data = None, **settings: Any) -> Self:
-        """A new predictor for a second fleet, which starts from this one's weights. Its sensors may be others.
-
-        `settings` are the constructor's. L, M and the cap belong to a fleet, so they do not carry over.
+        The columns are `unit`, `time`, `rul`, `lower`, `upper` and `truth`. It is empty after `load`.
         """
-        source, members = self.model, self.model.ensemble.members
-        kept: Any = {"network": self.recipe, "level": self.level, "seed": self.seed, "device": str(self.device)}
-        tuned = type(self)(**kept | settings)
+        return self.model.held_out
 
-        def start_from(network: nn.Module, n: int, sensors: list[str]) -> None:
-            old, new = members[n % len(members)].network.state_dict(), network.state_dict()
-            other_inputs = ("sensors_in", "context_in", "convolutions.0") * (sensors != source.scaler.sensors)
-            fitting = [name for name in old if old[name].shape == new[name].shape and not name.startswith(other_inputs)]
-            network.load_state_dict({name: old[name] for name in fitting}, strict=False)
-
-        return tuned._fit(load_fleet(data), for_units, start_from)
-
-    def _fit(self, fleet: Fleet, for_units: Data, start_from: Callable[..., None] | None = None) -> Self:
-        window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
-        serving = None if for_units is None else load_fleet(for_units, split="test", like=fleet.reading)
-        cap = fleet.rul_cap if self.rul_cap is None else self.rul_cap
-        with isolated():
-            pipeline = Pipeline(fleet, self.recipe, cap, self.device, self.seed)
-            scaler = pipeline.scaler
-            in_service = None if serving is None else self._series(serving, scaler)
-            ensemble, held = train_ensemble(pipeline, window, n_neighbors, in_service, start_from, self.progress)
-            attention = pipeline.attention
-        truth, units = np.minimum(pipeline.remaining[held.rows], pipeline.cap), fleet.unit_of_row[held.rows]
-        usual, late = (Calibration.fit(p, truth, units, pipeline.cap, self.level) for p in held[1:])
-        rul, lower, upper = usual.bounds(held.predicted, pipeline.cap) * scaler.step
-        summary = metrics.summarise(rul, lower, upper, truth * scaler.step, None, scaler.step)
-        arrays = (a.cpu().numpy() for a in (pipeline.series.ages, pipeline.series.values))
-        library = Library(list(fleet.units), fleet.offsets, fleet.failed, fleet.time, *arrays)
-        self._model = Model(
-            *(ensemble, scaler, attention, usual, late, library, window, n_neighbors),
-            rul_cap=float(cap) if cap and np.isfinite(cap) else None,
-            level=self.level,
-            seed=self.seed,
-            validation={name: summary[name] for name in ("rmse", "mae", "r2", "width")},
-            reading=fleet.reading,
-        )
-        place = {"unit": np.array(fleet.units, object)[units], "time": fleet.time[held.rows]}
-        self.held_out = pd.DataFrame(place | {"rul": rul, "lower": lower, "upper": upper, "truth": truth * scaler.step})
-        return self
+    # Predicting.
 
     def read(self, data: Data, **options: Any) -> Fleet:
-        """`load_fleet`, with the unit and time columns and the mark of failure that the training data had."""
+        """Read units in service with the unit column, time column and mark of failure that training had.
+
+        The other methods do this themselves. Call it first only to pass options.
+
+        Args:
+            data: The units. A C-MAPSS name means its test set.
+            **options: Further arguments of `load_fleet`, such as `truth` or `date_format`.
+
+        Returns:
+            The fleet.
+        """
         return load_fleet(data, split="test", like=self.model.reading, **options)
 
-    def _series(self, fleet: Fleet, scaler: Scaler) -> Series:
-        scaler.check(fleet)
-        return Series.of(fleet, scaler, self.device)
-
-    def _predict(self, fleet: Fleet, rows: np.ndarray) -> dict[str, np.ndarray]:
-        model, step = self.model, self.model.scaler.step
-        with isolated():
-            series = self._series(fleet, model.scaler)
-            predicted = model.ensemble.predict(series, rows)
-        first_age = series.ages.cpu().numpy()[fleet.offsets[fleet.unit_of_row[rows]]]
-        late, cap = first_age > 1 + BASELINE_SHARE * model.scaler.life, (model.rul_cap or np.inf) / step
-        bounds = np.where(late, model.late_calibration.bounds(predicted, cap), model.calibration.bounds(predicted, cap))
-        if model.rul_cap:
-            bounds = np.where(bounds == cap, model.rul_cap, bounds * step)
-        else:
-            bounds *= step
-        return dict(zip(("rul", "lower", "upper"), bounds, strict=True))
-
     def predict(self, data: Data) -> pd.DataFrame:
-        """Each unit's RUL at its last row: columns unit, rul, lower, upper. A value at the cap means "at least"."""
+        """Predict each unit's RUL at its last row.
+
+        Args:
+            data: The logs of the units in service. A C-MAPSS name means its test set.
+
+        Returns:
+            One row for each unit: `unit`, `rul`, and the interval's `lower` and `upper` ends, in the fleet's unit of
+            time. A value at the cap means "at least this long".
+
+        Raises:
+            InputError: If the units were not logged as the training units were.
+        """
         fleet = self.read(data)
-        return pd.DataFrame({"unit": fleet.units, **self._predict(fleet, fleet.last_rows)})
+        table = self.model.predict(fleet, fleet.last_rows)
+        table.insert(0, "unit", fleet.units)
+        return table
 
     def history(self, data: Data, unit: str | int) -> pd.DataFrame:
-        """What would have been predicted at each of a unit's rows: columns time, rul, lower, upper."""
-        fleet = self.read(data)
-        fleet = fleet.select([fleet.index(unit)])
-        return pd.DataFrame({"time": fleet.time, **self._predict(fleet, np.arange(len(fleet.time)))})
+        """Show what would have been predicted at each of one unit's rows.
+
+        Args:
+            data: Logs that include the unit.
+            unit: Its name.
+
+        Returns:
+            One row for each of its rows: `time`, `rul`, `lower` and `upper`, in the fleet's unit of time.
+        """
+        one_unit = self._read_unit(data, unit)
+        table = self.model.predict(one_unit, rows=np.arange(len(one_unit.time)))
+        table.insert(0, "time", one_unit.time)
+        return table
 
     def explain(self, data: Data, unit: str | int, count: int = 5) -> Explanation:
-        """The past segments most like the unit's latest window, each from a different unit."""
+        """Find the past segments most like one unit's latest window.
+
+        Args:
+            data: Logs that include the unit.
+            unit: Its name.
+            count: How many segments, each from a different training unit.
+
+        Returns:
+            The segments, how long their units then lasted, and the sensors that counted most.
+        """
+        return explain(self.model, self._read_unit(data, unit), count)
+
+    def _read_unit(self, data: Data, unit: str | int) -> Fleet:
         fleet = self.read(data)
-        fleet = fleet.select([fleet.index(unit)])
-        with isolated():
-            return explain(self.model, fleet.units[0], self._series(fleet, self.model.scaler), count)
+        return fleet.select([fleet.index(unit)])
+
+    # Measuring the error.
 
     def compare(self, data: Data) -> pd.DataFrame:
-        """`predict`, with a column `truth`. Units that ran to failure are cut at 30%, 40% ... 90% of their rows."""
+        """Set predictions beside the truth. A `DataWarning` says if the model was fitted on any of the units.
+
+        Args:
+            data: A test set with a truth. Or units that ran to failure, which are each cut short at 30%, 40% ... 90%
+                of their rows.
+
+        Returns:
+            The table of `predict`, with one row for each case, and the uncapped `truth`.
+        """
         fleet = self.read(data)
-        library, values = self.model.library, self._series(fleet, self.model.scaler)
-        if seen := np.count_nonzero(library.series(values.life, self.device).twins(values, fleet.last_rows) >= 0):
+        if seen := self.model.count_training_units(fleet):
             message = f"{fleet.name}: {seen} of {len(fleet)} units were in the training data, so the error is too low"
             warnings.warn(message, DataWarning, stacklevel=2)
         cases = fleet.cases()
         return self.predict(cases).assign(truth=cases.truth)
 
     def evaluate(self, data: Data) -> dict[str, float]:
-        """RMSE, Score, Accuracy, MAE, R², coverage and width over `compare`."""
-        rul, lower, upper, truth = self.compare(data)[["rul", "lower", "upper", "truth"]].to_numpy().T
-        return metrics.summarise(rul, lower, upper, truth, self.model.rul_cap, self.model.scaler.step)
+        """Measure the error over the cases of `compare`.
+
+        Args:
+            data: As for `compare`.
+
+        Returns:
+            `units` (the number of cases), `rmse`, `rmse_uncapped`, `mae`, `r2`, `score`, `accuracy`, `coverage` and
+            `width`. `rul_predictors.metrics` defines each.
+        """
+        cases = self.compare(data)
+        return metrics.summarise(
+            rul=cases["rul"].to_numpy(),
+            lower=cases["lower"].to_numpy(),
+            upper=cases["upper"].to_numpy(),
+            truth=cases["truth"].to_numpy(),
+            cap=self.model.rul_cap,
+            step=self.model.scaler.step,
+        )
+
+    # Saving and loading.
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the fitted model to a folder.
+
+        Args:
+            path: The folder.
+            overwrite: Whether it may already hold something. An older model there is replaced, and other files stay.
+
+        Raises:
+            InputError: If the folder is taken, or cannot be made.
+        """
         save_model(self.model, Path(path), overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto", network: NetworkFactory | None = None) -> Self:
-        """Loading runs no code, so a network of your own needs its factory again."""
+        """Read a model that `save` wrote. Loading runs no code from the folder.
+
+        Args:
+            path: The folder.
+            device: Where to predict, as for the constructor.
+            network: For a model with a network of your own, the factory that it was fitted with.
+
+        Returns:
+            A fitted predictor, whose parameters are those that the fit used.
+
+        Raises:
+            InputError: If the folder is not a model, is damaged, is from a newer release, or needs a factory.
+        """
         model = load_model(Path(path), find_device(device), network)
-        settings = {name: getattr(model, name) for name in ("window", "n_neighbors", "rul_cap", "level", "seed")}
-        predictor = cls(network=model.recipe, device=device, **settings)
-        predictor._model = model
+        predictor = cls(
+            window=model.window,
+            n_neighbors=model.n_neighbors,
+            network=model.recipe,
+            rul_cap=model.rul_cap,
+            level=model.level,
+            seed=model.seed,
+            device=device,
+        )
+        predictor._set_model(model)
         return predictor
+
+    # scikit-learn's protocol. Inheriting it from `BaseEstimator` would add a second of imports to every prediction.
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the constructor's arguments.
+
+        Args:
+            deep: Taken for scikit-learn's sake. No argument is itself an estimator, so it changes nothing.
+
+        Returns:
+            Each argument's current value, by name.
+        """
+        return {name: getattr(self, name) for name in self._default_params()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the constructor's arguments. A fitted model stays as it is until the next `fit`.
+
+        Args:
+            **params: The new values, by name.
+
+        Returns:
+            This predictor.
+
+        Raises:
+            InputError: If a name is not an argument of the constructor. Nothing is then changed.
+        """
+        known = self._default_params()
+        for name in params:
+            if name not in known:
+                raise InputError(f"{type(self).__name__} has no parameter {name!r}; it has {', '.join(known)}")
+        for name, value in params.items():
+            setattr(self, name, value)
+        return self
+
+    @classmethod
+    def _default_params(cls) -> dict[str, object]:
+        return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+
+    def __repr__(self) -> str:
+        """Show the arguments that differ from their defaults."""
+        changed = []
+        for name, default in self._default_params().items():
+            value = getattr(self, name)
+            if value != default:
+                shown = str(value) if isinstance(value, Recipe) else repr(value)
+                changed.append(f"{name}={shown}")
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> "Tags":
+        """Tell scikit-learn's tools that `fit` takes no labels, since it works them out from the histories."""
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))

@@ -1,4 +1,4 @@
-"""Why a unit is predicted as it is: the past segments that it resembles."""
+"""Evidence beside a prediction: the past segments that a unit resembles."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from rul_predictors.data.windows import Series
 from rul_predictors.errors import InputError
+from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.members.training_set import MAX_CANDIDATES
 from rul_predictors.model import Model
-from rul_predictors.pipeline import MAX_CANDIDATES, spread_evenly
-from rul_predictors.similarity.attention import sensor_weights
-from rul_predictors.similarity.retrieval import Segments, find_neighbors, keys_of
+from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
+from rul_predictors.signals.windows import cut_windows
+from rul_predictors.similarity.attention import sensor_keys, sensor_weights
+from rul_predictors.similarity.retrieval import Segments, find_neighbors
+from rul_predictors.support.indexing import spread_evenly
+from rul_predictors.support.runtime import isolated
 
 if TYPE_CHECKING:
     from rul_predictors.plotting import Picture
@@ -19,53 +23,172 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Explanation:
+    """The past segments most like one unit's latest window. `RULPredictor.explain` makes it.
+
+    Attributes:
+        unit: The unit's name.
+        neighbors: One row for each segment, nearest first: its `unit`, the `time` at which it ends, how long that unit
+            `lasted` from then on, whether it then `failed` or is still running, and its Attention-DTW `distance`.
+            Times are in the fleet's unit of time.
+        weights: Each sensor's share of the distance (Eq. 21), averaged over the segments, by the sensor's name.
+        window: The unit's own scaled window. Shape (points, sensors).
+        segments: The neighbours' windows. Shape (neighbors, points, sensors).
+        readings: The scaled readings that `window` was made from, with one column for each sensor. The index is the
+            unit's age, in sampling steps.
+        point_ages: The age that each point of `window` stands for. Shape (points,).
+        smoothed: Whether the window was smoothed, or has raw readings.
+    """
+
     unit: str
-    neighbors: pd.DataFrame  # unit, time (the segment's end), lasted (from then on), failed, distance
-    weights: pd.Series  # Eq. 21, by sensor, averaged over the neighbours
-    window: np.ndarray  # the unit's own, (points, sensors), scaled
-    segments: np.ndarray  # the neighbours', (neighbors, points, sensors)
+    neighbors: pd.DataFrame
+    weights: pd.Series
+    window: np.ndarray
+    segments: np.ndarray
+    readings: pd.DataFrame
+    point_ages: np.ndarray
+    smoothed: bool
 
     def plot(self, sensors: int = 3) -> "Picture":
-        """The sensor weights, and the weightiest sensors' curves warped onto the unit's window."""
-        from tslearn.metrics import dtw_path_from_metric
+        """Draw the sensor weights, and the neighbours' curves warped onto the unit's own.
 
-        from rul_predictors.plotting import literal, new_figure, plot_weights
+        Args:
+            sensors: How many of the weightiest sensors to draw curves for.
 
-        top = np.argsort(-self.weights.to_numpy())[:sensors]
-        figure, (first, *axes) = new_figure(1 + len(top))
-        plot_weights(first, self.weights)
-        for axis, sensor in zip(axes, top, strict=True):
-            own = self.window[:, sensor]
-            for segment, row in zip(self.segments[:, :, sensor], self.neighbors.itertuples(), strict=True):
-                here, there = np.transpose(dtw_path_from_metric(own[:, None], segment[:, None], metric="cityblock")[0])
-                label = literal(f"unit {row.unit}: {'' if row.failed else '≥ '}{row.lasted:.4g} left")
-                axis.plot(np.bincount(here, segment[there]) / np.bincount(here), linewidth=1, label=label)
-            axis.plot(own, "k", linewidth=2.5, label=literal(f"unit {self.unit}, now"))
+        Returns:
+            A matplotlib figure.
+        """
+        from rul_predictors.plotting import draw_weights, literal, new_figure
+
+        weightiest = self._weightiest(sensors)
+        figure, (weights_axis, *curve_axes) = new_figure(1 + len(weightiest))
+        draw_weights(weights_axis, self.weights)
+        for axis, sensor in zip(curve_axes, weightiest, strict=True):
+            own_curve = self.window[:, sensor]
+            for curve, neighbor in zip(self.segments[:, :, sensor], self.neighbors.itertuples(), strict=True):
+                at_least = "" if neighbor.failed else "≥ "
+                label = f"unit {neighbor.unit}: {at_least}{neighbor.lasted:.4g} left"
+                axis.plot(_warp_onto(own_curve, curve), linewidth=1, label=literal(label))
+            axis.plot(own_curve, "k", linewidth=2.5, label=literal(f"unit {self.unit}, now"))
             axis.set(title=literal(self.weights.index[sensor]), xlabel="point in the window", ylabel="scaled value")
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+        lines, labels = curve_axes[0].get_legend_handles_labels()
+        figure.legend(lines, labels, loc="outside right center", frameon=False)
         return figure
 
+    def plot_smoothing(self, sensors: int = 3) -> "Picture":
+        """Draw the unit's latest readings, and the points that a network reads in their place.
 
-def explain(model: Model, unit: str, series: Series, count: int) -> Explanation:
-    """`series` holds the one unit."""
+        Args:
+            sensors: How many of the weightiest sensors to draw.
+
+        Returns:
+            A matplotlib figure.
+        """
+        from rul_predictors.plotting import literal, new_figure
+
+        weightiest = self._weightiest(sensors)
+        figure, axes = new_figure(len(weightiest), width=3.2)
+        for axis, sensor in zip(axes, weightiest, strict=True):
+            axis.plot(self.readings.iloc[:, sensor], color="0.7", linewidth=0.8, label="raw")
+            axis.plot(self.point_ages, self.window[:, sensor], ".-", label="FAR" if self.smoothed else "as read")
+            axis.set(title=literal(self.weights.index[sensor]), xlabel="age, in steps")
+        axes[0].set_ylabel("scaled value")
+        axes[0].legend(frameon=False)
+        return figure
+
+    def _weightiest(self, count: int) -> np.ndarray:
+        return np.argsort(-self.weights.to_numpy(), kind="stable")[:count]
+
+
+def _warp_onto(own_curve: np.ndarray, other_curve: np.ndarray) -> np.ndarray:
+    """Return, for each point of one curve, the mean of the other curve's points that DTW pairs with it."""
+    from tslearn.metrics import dtw_path_from_metric  # It is slow to import, and only plots need it.
+
+    path, _ = dtw_path_from_metric(own_curve[:, None], other_curve[:, None], metric="cityblock")
+    own_points, other_points = np.transpose(path)
+    return np.bincount(own_points, weights=other_curve[other_points]) / np.bincount(own_points)
+
+
+def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
+    """Search a model's training histories for segments like a unit's latest window.
+
+    Args:
+        model: The fitted model.
+        one_unit: A fleet that holds only that unit.
+        count: How many segments, each from a different training unit.
+
+    Returns:
+        The explanation.
+
+    Raises:
+        InputError: If `count` is below 1.
+    """
     if count < 1:
         raise InputError(f"count must be at least 1; got {count}")
-    library, last = model.library, series.offsets[1:] - 1
-    past = library.series(series.life, series.device)
-    rows = spread_evenly(np.arange(len(library.time)), MAX_CANDIDATES)
-    query = Segments(series.inputs(last, model.window, model.recipe).windows, past.twins(series, last))
-    candidates = Segments(past.inputs(rows, model.window, model.recipe).windows, past.unit_of_row[rows])
-    indices, distances = (a[0] for a in find_neighbors(query, candidates, model.attention, len(rows)))
-    indices = indices[np.isfinite(distances)]
-    ranks = np.sort(np.unique(candidates.units[indices], return_index=True)[1])[:count]
-    rows, owners, segments = rows[indices[ranks]], candidates.units[indices[ranks]], candidates.windows[indices[ranks]]
-    neighbors = {
-        "unit": [library.units[n] for n in owners],
-        "time": library.time[rows],
-        "lasted": library.time[library.offsets[owners + 1] - 1] - library.time[rows],
-        "failed": library.failed[owners],
-        "distance": distances[ranks],
-    }
-    weights = sensor_weights(keys_of(query.windows, model.attention), keys_of(segments, model.attention)).mean(0)
-    by_name = pd.Series(weights.cpu().numpy(), model.scaler.sensors, name="weight")
-    return Explanation(unit, pd.DataFrame(neighbors), by_name, query.windows[0].cpu().numpy(), segments.cpu().numpy())
+    settings = model.ensemble.input_settings
+    with isolated():
+        scaled = model.scale(one_unit)
+        past = model.scaled_histories()
+        query = Segments(
+            windows=cut_windows(scaled, scaled.last_rows, model.window, settings).windows,
+            units=duplicate_units(past, scaled, scaled.last_rows),  # A training unit must not find itself.
+        )
+        candidate_rows = spread_evenly(np.arange(len(model.histories.time)), MAX_CANDIDATES)
+        candidates = Segments(
+            windows=cut_windows(past, candidate_rows, model.window, settings).windows,
+            units=past.unit_of_row[candidate_rows],
+        )
+        nearest, distances = _nearest_of_each_unit(query, candidates, model, count)
+        segments = candidates.windows[nearest]
+        weights = sensor_weights(sensor_keys(query.windows, model.attention), sensor_keys(segments, model.attention))
+
+    window = query.windows[0].cpu().numpy()
+    readings = _latest_readings(scaled, model)
+    return Explanation(
+        unit=one_unit.units[0],
+        neighbors=_describe(model, candidate_rows[nearest], candidates.units[nearest], distances),
+        weights=pd.Series(weights.mean(dim=0).cpu().numpy(), index=model.scaler.sensors, name="weight"),
+        window=window,
+        segments=segments.cpu().numpy(),
+        readings=readings,
+        point_ages=_point_ages(last_age=readings.index[-1], window=model.window, points=len(window)),
+        smoothed=settings.smooth,
+    )
+
+
+def _nearest_of_each_unit(
+    query: Segments, candidates: Segments, model: Model, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions and distances of the `count` nearest candidates, with no two from the same unit."""
+    ranking = find_neighbors(query, candidates, model.attention, count=len(candidates.units))
+    positions = ranking.indices[ranking.found]
+    distances = ranking.distances[ranking.found]
+    _, best_rank_of_unit = np.unique(candidates.units[positions], return_index=True)
+    ranks = np.sort(best_rank_of_unit)[:count]
+    return positions[ranks], distances[ranks]
+
+
+def _describe(model: Model, rows: np.ndarray, units: np.ndarray, distances: np.ndarray) -> pd.DataFrame:
+    histories = model.histories
+    last_rows = histories.offsets[units + 1] - 1
+    return pd.DataFrame(
+        {
+            "unit": [histories.units[unit] for unit in units],
+            "time": histories.time[rows],
+            "lasted": histories.time[last_rows] - histories.time[rows],
+            "failed": histories.failed[units],
+            "distance": distances,
+        }
+    )
+
+
+def _latest_readings(scaled: ScaledFleet, model: Model) -> pd.DataFrame:
+    ages = scaled.ages.cpu().numpy()
+    in_window = ages > ages[-1] - model.window
+    return pd.DataFrame(scaled.values.cpu().numpy()[in_window], index=ages[in_window], columns=model.scaler.sensors)
+
+
+def _point_ages(last_age: float, window: int, points: int) -> np.ndarray:
+    # The outer points lie at the middles of the outer bins, of which there are three for each point.
+    half_a_bin = max(0.5, window / points / 6)
+    end_of_window = last_age + 0.5  # A reading is drawn at the middle of its step.
+    return end_of_window - np.linspace(window - half_a_bin, half_a_bin, points)

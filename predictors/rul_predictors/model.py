@@ -1,36 +1,39 @@
-"""A fitted model, and its form on disk: a folder with `model.json` and one safetensors file."""
+"""`Model`: all that a fit learns. `fit_model` makes one, and `RULPredictor` is the way that users reach both."""
 
-import hashlib
-import json
-from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
-import safetensors.torch
+import pandas as pd
 import torch
 
-from rul_predictors.data.conditions import Conditions
-from rul_predictors.data.scaling import Scaler
-from rul_predictors.data.windows import Series, input_shape
-from rul_predictors.ensemble import Ensemble, Member
-from rul_predictors.errors import InputError
-from rul_predictors.files import check_writable, write_atomically
-from rul_predictors.forest import Forest
+from rul_predictors import metrics
+from rul_predictors.ensemble.networks import Pretrained
+from rul_predictors.ensemble.prediction import Ensemble
+from rul_predictors.ensemble.training import OutOfFold, train_ensemble
+from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.intervals import Calibration
-from rul_predictors.networks.build import build_network
-from rul_predictors.settings import DualAttentionSize, HybridSize, NetworkFactory, Recipe
+from rul_predictors.members.training_set import TrainingSet
+from rul_predictors.settings import EnsembleSettings, Recipe, TrainingSetSettings
+from rul_predictors.signals.checks import check_like_training
+from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
+from rul_predictors.signals.scaling import Scaler
+from rul_predictors.signals.windows import BASELINE_SHARE
 from rul_predictors.similarity.attention import SensorAttention
-from rul_predictors.target import Target
-
-FORMAT_VERSION = 1
-MANIFEST = "model.json"
-_SIZES = {kind.__name__: kind for kind in (HybridSize, DualAttentionSize)}
+from rul_predictors.support.runtime import isolated
 
 
 @dataclass(frozen=True)
-class Library:
-    """The scaled training histories, in which explanations find similar segments."""
+class TrainingHistories:
+    """The training units' scaled readings, which a model keeps so that explanations can search them.
+
+    Attributes:
+        units: The units' names.
+        offsets: Each unit's first row, and then the number of rows. Shape (units + 1,).
+        failed: Whether each unit ran to failure. Shape (units,).
+        time: Each row's time, in the fleet's unit of time. Shape (rows,).
+        ages: Each row's age, in sampling steps. Shape (rows,).
+        values: Shape (rows, sensors).
+    """
 
     units: list[str]
     offsets: np.ndarray
@@ -39,120 +42,230 @@ class Library:
     ages: np.ndarray
     values: np.ndarray
 
-    def series(self, life: float, device: torch.device) -> Series:
-        return Series.from_arrays(self.values, self.ages, self.offsets, life, device)
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    ensemble: Ensemble
-    scaler: Scaler
-    attention: SensorAttention | None
-    calibration: Calibration
-    late_calibration: Calibration  # for units whose logs begin in mid-life
-    library: Library
+    """A fitted predictor of remaining useful life (RUL).
+
+    Attributes:
+        recipe: The settings that it was fitted with.
+        window: L, in sampling steps.
+        n_neighbors: M.
+        rul_cap: The longest RUL that it tells apart, in the fleet's unit of time, or None.
+        level: The share of true values that its intervals should cover.
+        seed: The seed of the fit.
+        device: Where its networks are.
+        reading: How the training table was read, so that later tables are read alike.
+        scaler: The scaling of sensors and time.
+        attention: The sensor weights of Attention-DTW, or None for equal ones.
+        ensemble: The networks and trees.
+        calibration: The intervals.
+        late_calibration: The intervals for a unit whose log begins in mid-life.
+        histories: The training units.
+        validation: The `rmse`, `mae`, `r2` and interval `width` on held-out training units.
+        held_out: The predictions behind those figures. It is not saved, so it is empty in a loaded model.
+    """
+
+    recipe: Recipe
     window: int
     n_neighbors: int
     rul_cap: float | None
     level: float
     seed: int
+    device: torch.device
+    reading: dict[str, str]
+    scaler: Scaler
+    attention: SensorAttention | None
+    ensemble: Ensemble
+    calibration: Calibration
+    late_calibration: Calibration
+    histories: TrainingHistories
     validation: dict[str, float]
-    reading: dict[str, str]  # how the training table was read
+    held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
 
-    @property
-    def recipe(self) -> Recipe:
-        return self.ensemble.recipe
+    def scale(self, fleet: Fleet) -> ScaledFleet:
+        """Check that units were logged as the training units were, and scale them alike.
+
+        Args:
+            fleet: The units.
+
+        Returns:
+            Their scaled readings, on the model's device.
+
+        Raises:
+            InputError: If a column is missing, or the time or a sensor is clearly on another scale.
+        """
+        check_like_training(fleet, self.scaler)
+        return ScaledFleet.of(fleet, self.scaler, self.device)
+
+    def scaled_histories(self) -> ScaledFleet:
+        """Prepare the training units for cutting windows.
+
+        Returns:
+            Their scaled readings, on the model's device.
+        """
+        histories = self.histories
+        return ScaledFleet.from_arrays(
+            histories.values, histories.ages, histories.offsets, self.scaler.life, self.device
+        )
+
+    def count_training_units(self, fleet: Fleet) -> int:
+        """Count the units of a fleet that the model was fitted on, whatever they are now called.
+
+        Args:
+            fleet: The units.
+
+        Returns:
+            How many have the same readings as a training unit.
+        """
+        duplicates = duplicate_units(self.scaled_histories(), self.scale(fleet), fleet.last_rows)
+        return int(np.count_nonzero(duplicates >= 0))
+
+    def predict(self, fleet: Fleet, rows: np.ndarray) -> pd.DataFrame:
+        """Predict the RUL at given rows, each from its unit's history up to then.
+
+        Args:
+            fleet: The units.
+            rows: Shape (N,).
+
+        Returns:
+            N rows of `rul`, `lower` and `upper`, in the fleet's unit of time.
+        """
+        with isolated():
+            scaled = self.scale(fleet)
+            predicted = self.ensemble.predict(scaled, rows)
+
+        # A log that begins after the time that the baseline covers has shown nothing of the unit when it was new.
+        first_ages = scaled.ages.cpu().numpy()[scaled.first_rows_of(rows)]
+        began_late = first_ages > 1 + BASELINE_SHARE * self.scaler.life
+        cap = self.rul_cap or np.inf
+        cap_in_steps = cap / self.scaler.step
+        in_steps = np.where(
+            began_late,
+            self.late_calibration.bounds(predicted, cap_in_steps),
+            self.calibration.bounds(predicted, cap_in_steps),
+        )
+
+        # A value at the cap must equal it exactly, which dividing and multiplying by the step does not ensure.
+        rul, lower, upper = np.where(in_steps == cap_in_steps, cap, in_steps * self.scaler.step)
+        return pd.DataFrame({"rul": rul, "lower": lower, "upper": upper})
 
 
-_PLAIN = ("window", "n_neighbors", "rul_cap", "level", "seed", "validation", "reading")
-_PARTS = {"scaler": Scaler, "calibration": Calibration, "late_calibration": Calibration, "library": Library}
+def fit_model(
+    fleet: Fleet,
+    recipe: Recipe,
+    *,
+    window: int,
+    n_neighbors: int,
+    rul_cap: float | None,
+    level: float,
+    seed: int,
+    device: torch.device,
+    in_service: Fleet | None,
+    start_from: Model | None,
+    progress: bool,
+) -> Model:
+    """Prepare the training units, train the ensemble, and calibrate its intervals.
 
+    Args:
+        fleet: The training units.
+        recipe: The settings.
+        window: L, in sampling steps.
+        n_neighbors: M.
+        rul_cap: The longest RUL worth telling apart, in the fleet's unit of time, or None.
+        level: The share of true values that the intervals should cover.
+        seed: Picks the folds, the first weights and the batches.
+        device: Where to train.
+        in_service: The units to personalise the training for, if any.
+        start_from: The model whose networks to start from, when fine-tuning.
+        progress: Whether to show a progress bar on standard error.
 
-def _checksum(manifest: dict[str, Any], weights: bytes) -> str:
-    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode() + weights).hexdigest()
+    Returns:
+        The model.
+    """
+    pretrained = None
+    if start_from is not None:
+        networks = [member.network for member in start_from.ensemble.members]
+        pretrained = Pretrained(networks, sensors=start_from.scaler.sensors)
 
+    with isolated():
+        training_set = TrainingSet(fleet, recipe.settings_for(TrainingSetSettings), rul_cap, device, seed)
+        scaled_in_service = None
+        if in_service is not None:
+            check_like_training(in_service, training_set.scaler)
+            scaled_in_service = ScaledFleet.of(in_service, training_set.scaler, device)
+        ensemble, out_of_fold = train_ensemble(
+            training_set,
+            recipe.settings_for(EnsembleSettings),
+            window=window,
+            n_neighbors=n_neighbors,
+            in_service=scaled_in_service,
+            pretrained=pretrained,
+            progress=progress,
+        )
+        attention = training_set.attention  # Explanations need it, even if training did not.
 
-def save_model(model: Model, folder: Path, overwrite: bool) -> None:
-    """The weights go first, under a name of their own, so replacing the manifest switches models in one step."""
-    check_writable(folder, overwrite)
-    architecture: Any = model.recipe.architecture
-    manifest: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        **{name: getattr(model, name) for name in _PLAIN},
-        "validation": {name: value for name, value in model.validation.items() if np.isfinite(value)},
-        "recipe": {f.name: getattr(model.recipe, f.name) for f in fields(Recipe) if f.name != "architecture"},
-        "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
-        "members": [{"window": m.window, "baseline": m.baseline, "fold": m.fold} for m in model.ensemble.members],
-        "target": asdict(model.ensemble.target),
-    }
-    forest = vars(model.ensemble.forest) if model.ensemble.forest else {}
-    tensors = {f"forest/{name}": torch.tensor(array) for name, array in forest.items()}
-    for part in _PARTS:
-        values = asdict(getattr(model, part))
-        manifest[part] = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
-        tensors |= {f"{part}/{name}": torch.tensor(values[name]) for name in values.keys() - manifest[part].keys()}
-    modules = {"attention": model.attention, **{str(n): m.network for n, m in enumerate(model.ensemble.members)}}
-    for part, module in modules.items():
-        tensors |= {f"{part}/{name}": value for name, value in (module.state_dict() if module else {}).items()}
-    weights = safetensors.torch.save({name: value.cpu().contiguous().clone() for name, value in tensors.items()})
-    manifest["weights"] = f"weights-{hashlib.sha256(weights).hexdigest()[:12]}.safetensors"
-    write_atomically(folder / manifest["weights"], weights)
-    write_atomically(folder / MANIFEST, json.dumps(manifest | {"checksum": _checksum(manifest, weights)}, indent=1))
-    for old in set(folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors")) - {folder / manifest["weights"]}:
-        old.unlink()
+    truth = training_set.capped_rul(out_of_fold.rows)
+    units = fleet.unit_of_row[out_of_fold.rows]
+    calibration = Calibration.fit(out_of_fold.predicted, truth, units, training_set.cap, level)
+    late_calibration = Calibration.fit(out_of_fold.predicted_from_late_start, truth, units, training_set.cap, level)
+    held_out = _held_out_table(training_set, out_of_fold, calibration)
 
-
-def load_model(folder: Path, device: torch.device, factory: NetworkFactory | None) -> Model:
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not a model: there is no {folder / MANIFEST}")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has model format version {manifest['format_version']}, newer than the "
-                f"{FORMAT_VERSION} that this release reads; upgrade rul-env"
-            )
-        weights = (folder / Path(manifest["weights"]).name).read_bytes()
-        if manifest.pop("checksum") != _checksum(manifest, weights):
-            raise ValueError(f"{MANIFEST} and {manifest['weights']} do not match their checksum")
-        if manifest["architecture"] is None and factory is None:
-            raise InputError(f"{folder} holds a network of your own; pass its factory to load(network=...)")
-        return _assemble(manifest, safetensors.torch.load(weights), device, factory)
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, RuntimeError, FileNotFoundError) as error:
-        raise InputError(f"the model in {folder} is damaged ({type(error).__name__}: {error})") from None
-
-
-def _assemble(manifest: dict[str, Any], tensors: dict[str, torch.Tensor], device: torch.device, factory: Any) -> Model:
-    def under(part: str) -> dict[str, torch.Tensor]:
-        return {name.removeprefix(f"{part}/"): value for name, value in tensors.items() if name.startswith(f"{part}/")}
-
-    def arrays(part: str) -> dict[str, np.ndarray]:
-        return {name: value.numpy() for name, value in under(part).items()}
-
-    def with_tuples(settings: dict[str, Any]) -> dict[str, Any]:
-        return {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
-
-    parts = {part: kind(**manifest[part], **arrays(part)) for part, kind in _PARTS.items()}
-    parts["scaler"] = replace(parts["scaler"], conditions=Conditions(**manifest["scaler"]["conditions"]))
-    if manifest["architecture"]:
-        kind, size = manifest["architecture"]
-        factory = _SIZES[kind](**with_tuples(size))
-    recipe, sensors = Recipe(factory, **with_tuples(manifest["recipe"])), len(parts["scaler"].sensors)
-    members, attention = [], None
-    for n, member in enumerate(manifest["members"]):
-        shape = input_shape(replace(recipe, baseline=member["baseline"]), sensors, member["window"])
-        network = build_network(recipe, *shape, seed=0)
-        network.load_state_dict(under(str(n)))
-        members.append(Member(network.to(device), **member))
-    if under("attention"):
-        attention = SensorAttention(sensors).requires_grad_(False).to(device)
-        attention.load_state_dict(under("attention"))
-    forest = Forest(**arrays("forest")) if recipe.trees else None
     return Model(
-        Ensemble(members, forest, recipe, Target(**manifest["target"])),
+        recipe=recipe,
+        window=window,
+        n_neighbors=n_neighbors,
+        rul_cap=float(rul_cap) if rul_cap and np.isfinite(rul_cap) else None,
+        level=level,
+        seed=seed,
+        device=device,
+        reading=fleet.reading,
+        scaler=training_set.scaler,
         attention=attention,
-        **parts,
-        **{name: manifest[name] for name in _PLAIN},
+        ensemble=ensemble,
+        calibration=calibration,
+        late_calibration=late_calibration,
+        histories=_training_histories(training_set),
+        validation=_validation_figures(held_out),
+        held_out=held_out,
+    )
+
+
+def _held_out_table(training_set: TrainingSet, out_of_fold: OutOfFold, calibration: Calibration) -> pd.DataFrame:
+    fleet = training_set.fleet
+    step = training_set.scaler.step
+    rows = out_of_fold.rows
+    rul, lower, upper = calibration.bounds(out_of_fold.predicted, training_set.cap) * step
+    names = np.array(fleet.units, object)
+    return pd.DataFrame(
+        {
+            "unit": names[fleet.unit_of_row[rows]],
+            "time": fleet.time[rows],
+            "rul": rul,
+            "lower": lower,
+            "upper": upper,
+            "truth": training_set.capped_rul(rows) * step,
+        }
+    )
+
+
+def _validation_figures(held_out: pd.DataFrame) -> dict[str, float]:
+    widths = (held_out["upper"] - held_out["lower"]).to_numpy()
+    return {
+        "rmse": metrics.rmse(held_out["rul"], held_out["truth"]),
+        "mae": metrics.mae(held_out["rul"], held_out["truth"]),
+        "r2": metrics.r2(held_out["rul"], held_out["truth"]),
+        "width": float(widths.mean()),
+    }
+
+
+def _training_histories(training_set: TrainingSet) -> TrainingHistories:
+    fleet = training_set.fleet
+    return TrainingHistories(
+        units=list(fleet.units),
+        offsets=fleet.offsets,
+        failed=fleet.failed,
+        time=fleet.time,
+        ages=training_set.scaled.ages.cpu().numpy(),
+        values=training_set.scaled.values.cpu().numpy(),
     )

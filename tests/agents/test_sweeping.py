@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from rul_agents import sweep
 
+from rul_agents import sweep
 from rul_env import Objective
 
 
@@ -18,7 +18,7 @@ def test_a_sweep_resumes_and_leaves_only_look_ups(small, empty_cache, monkeypatc
     started.remember((8, 3), marker := started(30, 20))
     table = sweep([Objective(**small)], workers=1)
     assert table["mse"][0] == marker.mse
-    monkeypatch.setattr("rul_env.objective.Trial", None)
+    monkeypatch.setattr("rul_env.tuning.objective.Validator", None)
     later = Objective(**small)
     assert [later(*point).mse for point in later.lattice.points] == table["mse"].tolist()
 

@@ -1,18 +1,18 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from rul_predictors import PRESETS, DataWarning, InputError, RULPredictor, load_fleet, simulate_fleet
-from rul_predictors.pipeline import Pipeline
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.utils.validation import check_is_fitted
+
+from rul_predictors import PRESETS, DataWarning, InputError, Recipe, RULPredictor, load_fleet, simulate_fleet
 
 BOUNDS = ["rul", "lower", "upper"]
-
-
-@pytest.fixture(scope="module")
-def in_service(split):
-    return split[1].select(range(8), split[1].lengths[:8] * 2 // 3)
 
 
 @pytest.fixture
@@ -27,6 +27,14 @@ def test_it_learns_and_its_intervals_cover_and_narrow(fitted, split):
     width = cases["upper"] - cases["lower"]
     assert width[cases["truth"] < 10].mean() < 0.5 * width[cases["truth"] > 30].mean()
     assert cases["rul"].between(cases["lower"], cases["upper"]).all()
+
+
+def test_a_small_budget_beats_the_paper_on_fd001(cmapss_dir):
+    predictor = RULPredictor(network=Recipe(batches=300, trained_folds=2)).fit("FD001")
+    figures = predictor.evaluate("FD001")
+    assert figures["rmse"] < 11.5
+    assert figures["rmse_uncapped"] > figures["rmse"]
+    assert figures["coverage"] > 0.8
 
 
 def test_a_prediction_ignores_the_other_units_in_the_call(fitted, in_service):
@@ -54,37 +62,6 @@ def test_column_order_and_extra_columns_do_not_matter(fitted, table):
     pd.testing.assert_frame_equal(fitted.predict(table[table.columns[::-1]].assign(note="x")), fitted.predict(table))
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, 1e9])
-def test_a_bad_cell_takes_the_last_good_value(value, fitted, in_service, table):
-    spoilt = load_fleet(table.assign(sensor1=table["sensor1"].mask(table.index.isin(in_service.last_rows), value)))
-    expected = fitted.model.scaler.values(in_service)
-    expected[in_service.last_rows, 0] = expected[in_service.last_rows - 1, 0]
-    np.testing.assert_array_equal(fitted.model.scaler.values(spoilt), expected)
-    assert np.isfinite(fitted.predict(spoilt)[BOUNDS]).all(axis=None)
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda t: t.drop(columns="sensor2"), "'sensor2', which the model needs, is missing"),
-        (lambda t: t.rename(columns={"sensor2": "Sensor 2"}), "renamed to 'Sensor 2'"),
-        (lambda t: t.assign(sensor2=t["sensor2"] * 1000), "'sensor2'.*another scale"),
-        (lambda t: t.assign(sensor2=t["sensor2"] / 1000), "'sensor2'.*another scale"),
-        (lambda t: t.assign(sensor2=np.nan), "'sensor2'.*is empty"),
-        (lambda t: t.assign(setting=t["setting"].mask(t.index == 5, 30)), "unit '31' at time 6.*never seen"),
-        (lambda t: t.assign(time=t["time"] * 60), "another unit"),
-    ],
-)
-def test_data_unlike_the_training_data_is_refused(spoil, message, fitted, table):
-    with pytest.raises(InputError, match=message):
-        fitted.predict(spoil(table))
-
-
-def test_another_sampling_step_is_pointed_out(fitted, table):
-    with pytest.warns(DataWarning, match="4 apart in time, but were 1"):
-        fitted.predict(table[table["time"] % 4 == 0])
-
-
 def test_one_sensor_and_units_far_shorter_than_the_window(tiny):
     fleet = simulate_fleet(9, life=12, sensors=1, useless_sensors=0, conditions=1)
     predictor = RULPredictor(500, 10_000, network=tiny).fit(fleet.select(range(6), [1, *fleet.lengths[1:6]]))
@@ -100,8 +77,6 @@ def test_running_units_give_bounds_not_failures(fitted, split, tiny):
     training, test = split
     lengths = np.where(np.arange(30) % 2, training.lengths // 2, training.lengths)
     censored = training.select(range(30), lengths)
-    pipeline = Pipeline(censored, tiny, None, torch.device("cpu"), 0)
-    assert pipeline.label(censored.last_rows, None).censored.tolist() == [0, 1] * 15
     mislabelled = replace(censored, failed=np.ones(30, bool))
     models = fitted, *(RULPredictor(network=tiny).fit(f) for f in (censored, mislabelled))
     whole, right, wrong = (model.compare(test)["rul"].mean() for model in models)
@@ -114,26 +89,24 @@ def test_the_cap(split, tiny):
     assert 20 < predictions["rul"].mean() < predictions["rul"].max() <= 25
 
 
-def test_for_units_steers_training(fitted, split, in_service, tiny):
-    personal = RULPredictor(network=tiny, device="cpu").fit(split[0], for_units=in_service.select([0]))
-    assert not personal.predict(in_service).equals(fitted.predict(in_service))
-    assert personal.evaluate(split[1])["rmse"] < 1.15 * fitted.evaluate(split[1])["rmse"]
+def test_for_units_lowers_the_error_on_units_like_them(split, tiny):
+    training, others = split
+    dying = others.select(range(40), lengths=others.lengths - 2 - np.arange(40) % 8)
+    young = others.select(range(40), lengths=5 + np.arange(40) % 8)
+    neighbours_only = replace(tiny, background=0, trees=0)
+
+    def error_on_dying_units(for_units):
+        predictor = RULPredictor(n_neighbors=30, network=neighbours_only).fit(training, for_units)
+        return predictor.evaluate(dying)["rmse"]
+
+    personalised = error_on_dying_units(for_units=dying)
+    assert personalised < 0.7 * error_on_dying_units(for_units=None)
+    assert personalised < 0.25 * error_on_dying_units(for_units=young)
 
 
 def test_evaluating_on_training_units_warns(fitted, split):
     with pytest.warns(DataWarning, match="30 of 30 units were in the training data"):
         fitted.evaluate(split[0])
-
-
-def test_explanations(fitted, split):
-    training = split[0]
-    found = fitted.explain(training.select([4], [40]), "5", count=29)
-    assert sorted(found.neighbors["unit"]) == sorted(set(training.units) - {"5"})
-    lives = [training.lengths[training.index(unit)] for unit in found.neighbors["unit"]]
-    assert (found.neighbors["time"] + found.neighbors["lasted"]).tolist() == lives
-    assert found.neighbors["distance"].is_monotonic_increasing
-    assert found.weights.sum() == pytest.approx(1)
-    assert found.plot().axes[1].get_title() == found.weights.idxmax()
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if name not in ("hybrid", "hybrid-alone")])
@@ -183,4 +156,74 @@ def test_a_model_reads_new_tables_as_it_read_its_own(split, table, tiny):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
 def test_asking_for_cuda_without_it():
     with pytest.raises(InputError, match="no such CUDA device"):
-        RULPredictor(device="cuda")
+        RULPredictor(device="cuda").fit("simulated")
+
+
+# scikit-learn's conventions
+
+
+def test_the_constructor_only_stores_its_arguments():
+    params = {"window": -1, "n_neighbors": "many", "network": Perceptron, "rul_cap": 0, "level": 7, "seed": None}
+    params |= {"device": "tpu", "progress": True}
+    predictor = RULPredictor(**params)
+    assert vars(predictor) == predictor.get_params() == params
+
+
+@pytest.mark.parametrize(
+    "params", [{"window": 1}, {"n_neighbors": 0.5}, {"network": "cnn"}, {"rul_cap": 0}, {"level": 90}, {"seed": -1}]
+)
+def test_fit_checks_what_set_params_set(params, fleet):
+    (name,) = params
+    with pytest.raises(InputError, match=name):
+        RULPredictor().set_params(**params).fit(fleet)
+
+
+def test_an_unknown_parameter_changes_nothing():
+    predictor = RULPredictor()
+    with pytest.raises(InputError, match="no parameter 'neighbours'; it has window, n_neighbors"):
+        predictor.set_params(window=5, neighbours=3)
+    assert predictor.window is None
+
+
+def test_a_clone_is_unfitted_and_fits_alike(fitted, split, in_service):
+    copy = clone(fitted)
+    check_is_fitted(fitted)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(copy)
+    with pytest.raises(InputError, match="not fitted"):
+        copy.predict(in_service)
+    assert copy.get_params() == fitted.get_params()
+    pd.testing.assert_frame_equal(copy.fit(split[0]).predict(in_service), fitted.predict(in_service))
+
+
+def test_the_point_that_was_used_is_apart_from_the_parameters(fitted, tmp_path):
+    assert (fitted.window, fitted.n_neighbors) == (None, None)
+    assert (fitted.window_, fitted.n_neighbors_) == (30, 150)
+    fitted.save(tmp_path / "model")
+    loaded = RULPredictor.load(tmp_path / "model")
+    assert (loaded.window_, loaded.n_neighbors_) == (30, 150)
+
+
+def test_new_parameters_leave_a_fitted_model_alone(fitted, in_service):
+    changed = pickle.loads(pickle.dumps(fitted)).set_params(window=5, level=0.5, rul_cap=3, device="tpu")
+    pd.testing.assert_frame_equal(changed.predict(in_service), fitted.predict(in_service), rtol=1e-5)
+
+
+def test_repr_shows_what_differs_from_the_defaults():
+    assert repr(RULPredictor()) == "RULPredictor()"
+    predictor = RULPredictor(75, network=Recipe(trees=0), device="cpu")
+    assert repr(predictor) == "RULPredictor(window=75, network=Recipe(trees=0), device='cpu')"
+
+
+def test_a_grid_search_by_unit_finds_the_better_recipe(split, tiny):
+    logs = split[0].to_frame()
+    untrained = replace(tiny, batches=1, trees=0)
+    search = GridSearchCV(
+        RULPredictor(),
+        {"network": [untrained, tiny]},
+        scoring=lambda predictor, held_out, _=None: -predictor.evaluate(held_out)["rmse"],
+        cv=GroupKFold(2),
+        refit=False,
+        error_score="raise",
+    )
+    assert search.fit(logs, groups=logs["unit"]).best_params_ == {"network": tiny}

@@ -1,35 +1,53 @@
-"""The `rul` command."""
+"""The `rul` command. Results go to standard output, and progress and notes to standard error.
+
+`parser` declares the commands and their options. Each command is the function of its name in `predicting` or
+`searching`. Those import torch only when they need it, so that `rul --help` and `rul inspect` are quick.
+"""
 
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from importlib import import_module
 
-from rul_predictors.errors import DataWarning, InputError
+from rul_agents.cli.parser import COMMANDS, build_parser
+from rul_predictors import DataWarning, InputError
 
-from rul_agents.cli.parser import build_parser
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"rul: warning: {message}", file=sys.stderr)
+# Exit statuses. A shell reports death by a signal as 128 plus the signal's number.
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
-    try:
-        from rul_agents.cli import commands
+    """Run one command.
 
+    Args:
+        arguments: The words after `rul`. The default is those of this process.
+
+    Returns:
+        The exit status: 0 for success, or 2 for bad input, which is reported in one line.
+    """
+    options = build_parser().parse_args(arguments)
+    command = COMMANDS[options.command]
+    try:
+        module = import_module(f"rul_agents.cli.{command.module}")
+        run = getattr(module, options.command)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.simplefilter("default", DataWarning)
-            getattr(commands, options.command)(options)
-    except BrokenPipeError:  # as in `rul predict ... | head`
-        return 141
+            run(options)
+    except BrokenPipeError:  # As in `rul predict ... | head`.
+        return _BROKEN_PIPE
     except (InputError, OSError) as error:
         print(f"rul: error: {error}", file=sys.stderr)
-        return 2
+        return _BAD_INPUT
     except KeyboardInterrupt:
-        resumable = options.command in ("tune", "sweep", "compare", "pretrain")
-        print("\nrul: stopped" + "; run the same command to resume" * resumable, file=sys.stderr)
-        return 130
+        advice = "; run the same command to resume" if command.resumable else ""
+        print(f"\nrul: stopped{advice}", file=sys.stderr)
+        return _INTERRUPTED
     return 0
+
+
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    """Print a warning without the line of our source that gave it."""
+    print(f"rul: warning: {message}", file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Attention-DTW: the distance, the sensor weights and the search for neighbours."""
+"""Attention-DTW: dynamic time warping with a learnt weight for each sensor, and the search for neighbours under it."""

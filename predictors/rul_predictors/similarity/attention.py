@@ -1,60 +1,135 @@
-"""The sensor weights of Eq. 21, and their training."""
+"""The sensor weights of Attention-DTW (Eq. 21), and their training.
+
+A small network gives each sensor of a window a short vector, its *key*. When two windows are compared, a sensor's
+weight grows with the dot product of its two keys.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rul_predictors.runtime import seeded
 from rul_predictors.similarity.dtw import attention_dtw
+from rul_predictors.support.runtime import seeded
 
-SUMMARY, HIDDEN, KEY = 4, 8, 2  # the MLP's input, hidden and output widths
-SWAY = 0.5  # how far a window can move its sensor's key
-EVENNESS = 0.08  # the weight of the entropy, which keeps the weights from collapsing onto one sensor
+KEY_SIZE = 2
+_SUMMARY_SIZE = 4  # A curve is summed up by the means of its quarters, so that one network serves any length.
+_HIDDEN_SIZE = 8
+_MAX_KEY_SHIFT = 0.5  # How far a window's readings can move its sensor's key.
+_MAX_KEY_OFFSET = 2.5
+
+_TRAINING_STEPS = 64
+_ENTROPY_BONUS = 0.08  # It keeps the weights from collapsing onto one sensor.
 
 
 class SensorAttention(nn.Module):
-    """One MLP for all sensors, with a learnt offset for each: windows (N, T, U) → keys (N, U, KEY)."""
+    """One small perceptron that gives every sensor its key, with learnt terms that tell the sensors apart.
+
+    Args:
+        sensors: The number of sensors.
+    """
 
     def __init__(self, sensors: int) -> None:
         super().__init__()
         with seeded(0):
-            self.first, self.second = nn.Linear(SUMMARY, HIDDEN), nn.Linear(HIDDEN, KEY, bias=False)
-        self.identity = nn.Parameter(torch.zeros(sensors, HIDDEN))
-        self.offset = nn.Parameter(torch.full((sensors, KEY), 0.5))
+            self.first = nn.Linear(_SUMMARY_SIZE, _HIDDEN_SIZE)
+            self.second = nn.Linear(_HIDDEN_SIZE, KEY_SIZE, bias=False)
+        self.identity = nn.Parameter(torch.zeros(sensors, _HIDDEN_SIZE))  # Each sensor's own hidden bias.
+        self.offset = nn.Parameter(torch.full((sensors, KEY_SIZE), 0.5))  # Each sensor's usual key.
 
     def forward(self, windows: Tensor) -> Tensor:
-        # The means of the window's quarters, so that one MLP serves any number of points.
-        pooling = nn.functional.adaptive_avg_pool1d(torch.eye(windows.shape[1]), SUMMARY).to(windows.device)
-        hidden = (self.first(windows.transpose(1, 2) @ pooling) + self.identity).relu()
-        return self.second(hidden).tanh() * SWAY + self.offset.clamp(-2.5, 2.5)
+        """Compute the keys.
+
+        Args:
+            windows: Shape (N, points, sensors).
+
+        Returns:
+            Shape (N, sensors, KEY_SIZE).
+        """
+        # Pooling the identity gives the pooling as a matrix, which is quicker to apply to many windows.
+        points = windows.shape[1]
+        pooling = nn.functional.adaptive_avg_pool1d(torch.eye(points), _SUMMARY_SIZE).to(windows.device)
+        summary = windows.transpose(1, 2) @ pooling
+        hidden = (self.first(summary) + self.identity).relu()
+        shift = self.second(hidden).tanh() * _MAX_KEY_SHIFT
+        return shift + self.offset.clamp(-_MAX_KEY_OFFSET, _MAX_KEY_OFFSET)
+
+
+def sensor_keys(windows: Tensor, attention: SensorAttention | None) -> Tensor:
+    """Compute the keys of any number of windows.
+
+    Args:
+        windows: Shape (N, points, sensors).
+        attention: The trained network, or None for keys that weigh all the sensors the same.
+
+    Returns:
+        Shape (N, sensors, KEY_SIZE).
+    """
+    if attention is None:
+        return windows.new_zeros(len(windows), windows.shape[2], KEY_SIZE)
+    chunk_size = 1024 if windows.device.type == "cpu" else 2**16
+    return torch.cat([attention(chunk) for chunk in windows.split(chunk_size)])
 
 
 def sensor_weights(query_keys: Tensor, candidate_keys: Tensor) -> Tensor:
-    """Eq. 21: keys (..., U, KEY) that broadcast together → weights (..., U) that sum to 1."""
-    return (query_keys * candidate_keys).sum(-1).softmax(-1)
+    """Compute each sensor's share of the distance between pairs of windows (Eq. 21).
 
+    Args:
+        query_keys: Shape (..., sensors, KEY_SIZE).
+        candidate_keys: Any shape that broadcasts with that.
 
-def train_attention(windows: Tensor, labels: Tensor, units: np.ndarray, steps: int = 64) -> SensorAttention:
-    """Make the windows that are near under the weighted distance near in RUL too.
-
-    The loss is the error of predicting each window's RUL from other units' windows, weighted by a softmax of their
-    distances. `windows` (G, N, T, U) come in groups, within which all pairs are compared.
-    `labels` and `units` are (G, N).
+    Returns:
+        Shape (..., sensors). Each pair's weights sum to 1.
     """
-    groups, sensors = windows.cpu(), windows.shape[3]
-    by_pair = [torch.stack([attention_dtw(x, x, 1) for x in group.split(1, 2)]) / windows.shape[2] for group in groups]
-    own_unit = torch.from_numpy(units[:, :, None] == units[:, None])
-    labels = ((labels - labels.mean()) / labels.std().clamp(min=1e-6)).float().cpu()
-    attention, sharpness = SensorAttention(sensors), nn.Parameter(torch.tensor(2.5))
-    optimizer = torch.optim.AdamW([*attention.parameters(), sharpness], lr=0.04, weight_decay=0.01, fused=True)
-    for step in range(steps):
-        n = step % len(groups)
-        keys = attention(groups[n]).transpose(0, 1)
-        logs = (keys @ keys.transpose(1, 2)).log_softmax(0)
-        weights = logs.exp()
-        nearness = (-sharpness.exp() * (weights * by_pair[n]).sum(0)).masked_fill(own_unit[n], -1e4).softmax(1)
-        error, entropy = (nearness @ labels[n] - labels[n]).square().mean(), -(weights * logs).sum(0).mean()
+    scores = (query_keys * candidate_keys).sum(dim=-1)
+    return scores.softmax(dim=-1)
+
+
+def train_attention(windows: Tensor, rul: Tensor, units: np.ndarray) -> SensorAttention:
+    """Learn sensor weights under which near windows have a like remaining life.
+
+    Each window's remaining life is predicted as a mean over other units' windows, in which nearer ones count for more.
+    The loss is the error of that prediction. The windows come in groups, and only those of one group are compared.
+
+    Args:
+        windows: Shape (groups, N, points, sensors).
+        rul: The remaining life at each window's end, in any unit. Shape (groups, N).
+        units: Each window's unit. Shape (groups, N).
+
+    Returns:
+        The network, frozen, on the windows' device. The training itself is short, and runs on the CPU.
+    """
+    groups = windows.cpu()
+    distances = [_distances_by_sensor(group) for group in groups]
+    same_unit = torch.from_numpy(units[:, :, None] == units[:, None, :])
+    labels = (rul - rul.mean()) / rul.std().clamp(min=1e-6)
+    labels = labels.float().cpu()
+
+    attention = SensorAttention(sensors=windows.shape[3])
+    log_sharpness = nn.Parameter(torch.tensor(2.5))  # How much more the nearest windows count.
+    optimizer = torch.optim.AdamW([*attention.parameters(), log_sharpness], lr=0.04, weight_decay=0.01, fused=True)
+    for step in range(_TRAINING_STEPS):
+        group = step % len(groups)
+
+        # Eq. 21 for every pair, with the sensors as the first axis: (sensors, N, N).
+        keys = attention(groups[group]).transpose(0, 1)
+        log_weights = (keys @ keys.transpose(1, 2)).log_softmax(dim=0)
+        weights = log_weights.exp()
+
+        closeness = -log_sharpness.exp() * (weights * distances[group]).sum(dim=0)
+        closeness = closeness.masked_fill(same_unit[group], -1e4)
+        predicted = closeness.softmax(dim=1) @ labels[group]
+        error = (predicted - labels[group]).square().mean()
+        entropy = -(weights * log_weights).sum(dim=0).mean()
+        loss = (error + 1e-6).log() - _ENTROPY_BONUS * entropy
+
         optimizer.zero_grad()
-        ((error + 1e-6).log() - EVENNESS * entropy).backward()
+        loss.backward()
         optimizer.step()
     return attention.to(windows.device).requires_grad_(False)
+
+
+def _distances_by_sensor(windows: Tensor) -> Tensor:
+    """Return each sensor's DTW distance for each point, between all pairs of N windows. Shape (sensors, N, N)."""
+    by_sensor = [attention_dtw(curves, curves, weights=1) for curves in windows.split(1, dim=2)]
+    points = windows.shape[1]
+    return torch.stack(by_sensor) / points

@@ -6,62 +6,126 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rul_predictors.lanes import to_blocks
-from rul_predictors.runtime import chunks, in_threads
-from rul_predictors.similarity import kernels
-from rul_predictors.similarity.attention import KEY, SensorAttention, sensor_weights
-from rul_predictors.similarity.dtw import as_array, attention_dtw, by_sensor, has_gpu_kernel
+from rul_predictors import kernels
+from rul_predictors.similarity.attention import SensorAttention, sensor_keys, sensor_weights
+from rul_predictors.similarity.dtw import attention_dtw, to_float32
+from rul_predictors.support.indexing import chunks
+
+NO_UNIT = -1  # The unit of a query that is not one of the training units.
+_MAX_VALUES_A_SCAN = 2**25
 
 
 class Segments(NamedTuple):
-    windows: Tensor  # (N, T, U)
-    units: np.ndarray  # (N,); a query never retrieves a candidate with its own number
+    """Windows, each with the unit that it was cut from.
+
+    Attributes:
+        windows: Shape (N, points, sensors).
+        units: Positions among the training units, or `NO_UNIT`. A query never retrieves from its own. Shape (N,).
+    """
+
+    windows: Tensor
+    units: np.ndarray
 
 
 class Neighbors(NamedTuple):
-    """(Q, M) each, nearest first. Where the candidates run out, the distance is infinite."""
+    """Each query's nearest candidates, nearest first.
+
+    Attributes:
+        indices: Their positions among the candidates. Shape (queries, M).
+        distances: Infinite where the candidates of other units have run out. Shape (queries, M).
+    """
 
     indices: np.ndarray
     distances: np.ndarray
 
+    @property
+    def found(self) -> np.ndarray:
+        """Whether each entry is a real neighbour. Shape (queries, M)."""
+        return np.isfinite(self.distances)
 
-def keys_of(windows: Tensor, attention: SensorAttention | None) -> Tensor:
-    """Without an attention, all sensors weigh the same."""
-    if attention is None:
-        return windows.new_zeros(len(windows), windows.shape[2], KEY)
-    return torch.cat([attention(part) for part in windows.split(1024 if windows.device.type == "cpu" else 2**16)])
+    def nearest(self, count: int) -> "Neighbors":
+        """Keep fewer neighbours.
+
+        Args:
+            count: How many for each query.
+
+        Returns:
+            Each query's `count` nearest.
+        """
+        return Neighbors(indices=self.indices[:, :count], distances=self.distances[:, :count])
 
 
 def find_neighbors(queries: Segments, candidates: Segments, attention: SensorAttention | None, count: int) -> Neighbors:
-    search = full_scan if has_gpu_kernel(queries.windows) else pruned_search
-    keys = keys_of(queries.windows, attention), keys_of(candidates.windows, attention)
-    return search(queries, candidates, *keys, min(count, len(candidates.units)))
+    """Find each query's nearest candidates from other units, by the quickest way on their device.
+
+    Args:
+        queries: The windows whose neighbours are sought.
+        candidates: The windows to search.
+        attention: Gives the sensor weights. With None they are equal.
+        count: M. If there are fewer candidates, all are ranked.
+
+    Returns:
+        The neighbours.
+    """
+    search = full_scan if kernels.has_gpu_kernel(queries.windows.device) else pruned_search
+    query_keys = sensor_keys(queries.windows, attention)
+    candidate_keys = sensor_keys(candidates.windows, attention)
+    return search(queries, query_keys, candidates, candidate_keys, min(count, len(candidates.units)))
 
 
-def full_scan(queries: Segments, candidates: Segments, query_keys: Tensor, keys: Tensor, count: int) -> Neighbors:
-    """Every distance, a few queries at a time, on the windows' device."""
-    found = []
-    for part in chunks(len(query_keys), max(1, 2**25 // keys.numel())):
-        distances = attention_dtw(
-            queries.windows[part], candidates.windows, sensor_weights(query_keys[part, None], keys)
-        )
-        asking, owners = (torch.as_tensor(u, device=keys.device) for u in (queries.units[part], candidates.units))
-        ranked = distances.masked_fill(asking[:, None] == owners, torch.inf).sort(dim=1, stable=True)
-        found.append((ranked.indices[:, :count].clone(), ranked.values[:, :count].clone()))
-    return Neighbors(*(torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True)))
+def full_scan(
+    queries: Segments, query_keys: Tensor, candidates: Segments, candidate_keys: Tensor, count: int
+) -> Neighbors:
+    """Find the neighbours by computing every distance, on the windows' device. This suits a GPU.
+
+    Args:
+        queries: Q windows.
+        query_keys: Shape (Q, sensors, key size).
+        candidates: N windows.
+        candidate_keys: Shape (N, sensors, key size).
+        count: M, at most N.
+
+    Returns:
+        The neighbours.
+    """
+    query_units = torch.as_tensor(queries.units, device=query_keys.device)
+    candidate_units = torch.as_tensor(candidates.units, device=query_keys.device)
+    queries_a_scan = max(1, _MAX_VALUES_A_SCAN // candidate_keys.numel())
+    indices = []
+    distances = []
+    for chunk in chunks(len(query_keys), queries_a_scan):
+        weights = sensor_weights(query_keys[chunk, None], candidate_keys)
+        to_all = attention_dtw(queries.windows[chunk], candidates.windows, weights)
+        same_unit = query_units[chunk, None] == candidate_units
+        ranked = to_all.masked_fill(same_unit, torch.inf).sort(dim=1, stable=True)
+        # Copies, so that the rest of the ranking can be freed.
+        indices.append(ranked.indices[:, :count].clone())
+        distances.append(ranked.values[:, :count].clone())
+    return Neighbors(indices=torch.cat(indices).cpu().numpy(), distances=torch.cat(distances).cpu().numpy())
 
 
-def pruned_search(queries: Segments, candidates: Segments, query_keys: Tensor, keys: Tensor, count: int) -> Neighbors:
-    """The same neighbours on the CPU, skipping the candidates that a lower bound rules out."""
-    windows, weighting = as_array(candidates.windows), as_array(query_keys)
-    pool = to_blocks(windows.transpose(0, 2, 1)), to_blocks(as_array(keys)), candidates.units
-    curves = by_sensor(queries.windows)
-    distances, indices = np.full((len(curves), count), np.inf, np.float32), np.zeros((len(curves), count), np.int64)
+def pruned_search(
+    queries: Segments, query_keys: Tensor, candidates: Segments, candidate_keys: Tensor, count: int
+) -> Neighbors:
+    """Find the same neighbours on the CPU, skipping the candidates that a lower bound rules out.
 
-    def search(part: slice) -> None:
-        kernels.nearest(curves[part], weighting[part], queries.units[part], pool, distances[part], indices[part])
-        order = np.lexsort((indices[part], distances[part]))
-        indices[part], distances[part] = (np.take_along_axis(a[part], order, 1) for a in (indices, distances))
+    Args:
+        queries: Q windows.
+        query_keys: Shape (Q, sensors, key size).
+        candidates: N windows.
+        candidate_keys: Shape (N, sensors, key size).
+        count: M, at most N.
 
-    in_threads(search, chunks(len(curves), 16))
-    return Neighbors(indices, distances)
+    Returns:
+        The neighbours.
+    """
+    indices, distances = kernels.cpu_nearest(
+        queries=to_float32(queries.windows),
+        query_keys=to_float32(query_keys),
+        query_units=queries.units,
+        candidates=to_float32(candidates.windows),
+        candidate_keys=to_float32(candidate_keys),
+        candidate_units=candidates.units,
+        count=count,
+    )
+    return Neighbors(indices=indices, distances=distances)

@@ -1,0 +1,1 @@
+"""The predictor that ships: several networks for each fold of units, and a forest."""

@@ -1,0 +1,22 @@
+"""All the hand-tuned code, behind a few plain functions. The rest of the project imports only the names below.
+
+Each has a slower counterpart that the tests hold it to: tslearn for DTW, scikit-learn for trees, and autograd for the
+tape.
+"""
+
+from rul_predictors.kernels.dtw import cpu_dtw, cpu_nearest, gpu_dtw, has_gpu_kernel
+from rul_predictors.kernels.tape.checking import load_tape
+from rul_predictors.kernels.tape.player import TapePlayer
+from rul_predictors.kernels.tape.recorder import UnsupportedNetworkError
+from rul_predictors.kernels.trees import mean_of_trees
+
+__all__ = [
+    "TapePlayer",
+    "UnsupportedNetworkError",
+    "cpu_dtw",
+    "cpu_nearest",
+    "gpu_dtw",
+    "has_gpu_kernel",
+    "load_tape",
+    "mean_of_trees",
+]

@@ -1,0 +1,67 @@
+"""What networks and trees are trained to predict, and the way back from it to remaining useful life (RUL)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rul_predictors.signals.scaled import ScaledFleet
+
+# This share of the median life is added to every age. Otherwise a new unit would have all of its life left, however
+# long that is, and its RUL could not be recovered.
+HEAD_START = 0.2
+_MAX_SHARE_LEFT = 0.95  # The RUL grows without bound as the share nears 1.
+
+
+@dataclass(frozen=True)
+class Target:
+    """The value that is learnt in place of RUL.
+
+    Attributes:
+        by_age: If true, the target is twice the share of life left, 2 · RUL / (RUL + age + head start), which carries
+            over between slow and fast units. If false, it is RUL / scale.
+        scale: A typical RUL, in sampling steps.
+    """
+
+    by_age: bool
+    scale: float
+
+    def encode(
+        self, rul: np.ndarray, scaled: ScaledFleet, rows: np.ndarray, stretch: np.ndarray | float = 1
+    ) -> np.ndarray:
+        """Turn RUL into the target.
+
+        Args:
+            rul: In sampling steps. Shape (N,).
+            scaled: The units, for their ages.
+            rows: The row that each RUL belongs to. Shape (N,).
+            stretch: Takes each unit to be this many times as old.
+
+        Returns:
+            Shape (N,).
+        """
+        if not self.by_age:
+            return rul / self.scale
+        lived = _time_lived(scaled, rows, stretch)
+        return 2 * rul / (rul + lived)
+
+    def decode(self, output: np.ndarray, scaled: ScaledFleet, rows: np.ndarray) -> np.ndarray:
+        """Turn a predicted target into RUL.
+
+        Args:
+            output: From networks or trees. Shape (N,).
+            scaled: The units, for their ages.
+            rows: The row that each output belongs to. Shape (N,).
+
+        Returns:
+            In sampling steps, and possibly below 0. Shape (N,).
+        """
+        if not self.by_age:
+            return output * self.scale
+        share_left = np.clip(output / 2, -1, _MAX_SHARE_LEFT)
+        lived = _time_lived(scaled, rows, stretch=1)
+        return lived * share_left / (1 - share_left)
+
+
+def _time_lived(scaled: ScaledFleet, rows: np.ndarray, stretch: np.ndarray | float) -> np.ndarray:
+    ages = scaled.ages[rows].clamp(min=0).cpu().numpy()
+    return ages * stretch + HEAD_START * scaled.life

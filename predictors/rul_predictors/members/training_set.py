@@ -1,0 +1,195 @@
+"""`TrainingSet`: the training units, prepared once for any number of networks. The env and the final fit share it."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.members.batches import Examples
+from rul_predictors.members.target import Target
+from rul_predictors.settings import InputSettings, TrainingSetSettings
+from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.scaling import Scaler
+from rul_predictors.signals.windows import Inputs, cut_windows
+from rul_predictors.similarity.attention import SensorAttention, train_attention
+from rul_predictors.similarity.retrieval import Neighbors, Segments, find_neighbors
+from rul_predictors.support.indexing import spread_evenly
+
+MAX_CANDIDATES = 16_384  # A fleet with more rows offers evenly spaced ones as neighbours.
+MAX_QUERIES = 256
+_MAX_VALUES = 2**25  # In one set of windows, which is 128 MiB of float32.
+_MIN_WINDOWS = 1024
+_TYPICAL_POINTS = 64  # For sizing the candidates, where a window's points depend on an L that is not yet known.
+
+# The sensor weights are learnt on windows of one form, whatever the networks read.
+_ATTENTION_INPUTS = InputSettings(points=12, smooth=True, age=False, baseline=False)
+_ATTENTION_GROUPS = 16
+_ATTENTION_GROUP_SIZE = 128
+
+
+def sample_failed_rows(fleet: Fleet, most: int) -> np.ndarray:
+    """Pick evenly spaced rows of the units that ran to failure, whose remaining life is known.
+
+    Args:
+        fleet: The units.
+        most: How many rows at most.
+
+    Returns:
+        The rows, in order.
+    """
+    return spread_evenly(np.flatnonzero(fleet.in_failed_unit), most)
+
+
+class TrainingSet:
+    """Everything that is fitted on the training units before any network is, and that does not depend on L or M.
+
+    Args:
+        fleet: The training units.
+        settings: How to scale them, cut their windows and choose neighbours.
+        rul_cap: The longest remaining useful life (RUL) worth telling apart, in the fleet's unit of time, or None.
+        device: Where windows are cut, and networks trained.
+        seed: Seeds the sensor weights, and all that is later drawn from this set.
+
+    Attributes:
+        scaler: The scaling, fitted on these units.
+        scaled: The units under that scaling.
+        cap: The cap on RUL in sampling steps, or infinity.
+        remaining: The time from each row to its unit's last, in sampling steps and uncapped. Shape (rows,).
+        target: What networks and trees learn in place of RUL.
+        candidate_rows: The rows whose windows can be retrieved as neighbours, in order. Shape (candidates,).
+    """
+
+    def __init__(
+        self, fleet: Fleet, settings: TrainingSetSettings, rul_cap: float | None, device: torch.device, seed: int
+    ) -> None:
+        self.fleet = fleet
+        self.settings = settings
+        self.seed = seed
+        self.scaler = Scaler.fit(fleet, settings.scaler)
+        self.scaled = ScaledFleet.of(fleet, self.scaler, device)
+
+        # Rounding makes these exactly the same whether time was logged in, say, hours or days.
+        self.cap = round(rul_cap / self.scaler.step, 4) if rul_cap else np.inf
+        self.remaining = (fleet.remaining / self.scaler.step).round(4)
+        self.target = Target(by_age=settings.inputs.age, scale=min(self.cap, self.scaler.life))
+
+        candidates = self.limit_windows(MAX_CANDIDATES, settings.inputs.points or _TYPICAL_POINTS)
+        self.candidate_rows = spread_evenly(np.arange(len(fleet.time)), candidates)
+
+    @cached_property
+    def sensor_noise(self) -> np.ndarray:
+        """The standard deviation of each sensor about its trend, in scaled units. Shape (sensors,)."""
+        rows = spread_evenly(np.arange(1, len(self.fleet.time)), MAX_CANDIDATES)
+        changes = self.scaled.values[rows] - self.scaled.values[rows - 1]
+        median_change = np.median(changes.abs().cpu().numpy(), axis=0)
+        return median_change * 1.05  # The ratio of the two for Gaussian noise.
+
+    @cached_property
+    def attention(self) -> SensorAttention | None:
+        """The sensor weights of Attention-DTW, or None for equal ones. They are learnt on first use, for every L."""
+        if self.settings.neighbors == "equal":
+            return None
+        rng = np.random.default_rng(self.seed)
+        groups = rng.choice(sample_failed_rows(self.fleet, MAX_CANDIDATES), (_ATTENTION_GROUPS, _ATTENTION_GROUP_SIZE))
+
+        # Each group has its own window length, from 10% to 75% of the median life. One call cuts them all: a window of
+        # a whole life, on a unit that is stretched by 1 / share, covers that share of a life.
+        shares_of_life = rng.uniform(0.1, 0.75, _ATTENTION_GROUPS)
+        stretch = 1 / np.repeat(shares_of_life, _ATTENTION_GROUP_SIZE)
+        whole_life = max(2, round(self.scaler.life))
+        inputs = cut_windows(self.scaled, groups.ravel(), whole_life, _ATTENTION_INPUTS, stretch=stretch)
+
+        return train_attention(
+            windows=inputs.windows.unflatten(0, groups.shape),
+            rul=torch.as_tensor(self.capped_rul(groups)),
+            units=self.fleet.unit_of_row[groups],
+        )
+
+    def capped_rul(self, rows: np.ndarray) -> np.ndarray:
+        """Look up the RUL at some rows.
+
+        Args:
+            rows: Any shape.
+
+        Returns:
+            The same shape, in sampling steps and at most the cap. For a running unit it is a lower bound.
+        """
+        return np.minimum(self.remaining[rows], self.cap)
+
+    def limit_windows(self, wanted: int, points: int) -> int:
+        """Limit a set of windows to what fits in memory.
+
+        Args:
+            wanted: The number of windows.
+            points: The points in each.
+
+        Returns:
+            `wanted`, or fewer if the windows are long or have many sensors.
+        """
+        fit_in_memory = _MAX_VALUES // (points * self.scaled.n_sensors)
+        return min(wanted, max(_MIN_WINDOWS, fit_in_memory))
+
+    def candidates(self, window: int) -> Inputs:
+        """Cut the windows that can be retrieved as neighbours.
+
+        Args:
+            window: L, in sampling steps.
+
+        Returns:
+            One window for each of `candidate_rows`.
+        """
+        return cut_windows(self.scaled, self.candidate_rows, window, self.settings.inputs)
+
+    def find_neighbors(self, queries: Segments, candidates: Inputs, count: int) -> Neighbors:
+        """Find each query's nearest candidates by Attention-DTW (Eq. 23).
+
+        Args:
+            queries: The windows whose neighbours are sought.
+            candidates: From `candidates`, with the same L.
+            count: M.
+
+        Returns:
+            The neighbours, as positions in `candidate_rows`.
+        """
+        segments = Segments(candidates.windows, units=self.fleet.unit_of_row[self.candidate_rows])
+        return find_neighbors(queries, segments, self.attention, count)
+
+    def label(self, rows: np.ndarray, inputs: Inputs, stretch: np.ndarray | float = 1) -> Examples:
+        """Label windows with the RUL at their last rows (Eq. 24).
+
+        A running unit's label is only a lower bound, unless it already reaches the cap.
+
+        Args:
+            rows: Each window's last row. Shape (N,).
+            inputs: The windows.
+            stretch: What they were cut with.
+
+        Returns:
+            The examples, on the set's device.
+        """
+        rul = self.remaining[rows] * stretch
+        censored = ~self.fleet.in_failed_unit[rows] & (rul < self.cap)
+        labels = self.target.encode(np.minimum(rul, self.cap), self.scaled, rows, stretch)
+        return Examples(
+            inputs=inputs,
+            labels=torch.as_tensor(labels, dtype=torch.float32, device=self.scaled.device),
+            censored=torch.as_tensor(censored, dtype=torch.float32, device=self.scaled.device),
+            sensor_noise=self.sensor_noise,
+        )
+
+    def draw_late_starts(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+        """Pretend that some windows come from logs that began in mid-life.
+
+        Args:
+            rows: Each window's last row. Shape (N,).
+            share: The chance that a window's log begins at a random row, and not at its unit's first.
+            rng: The source of chance.
+
+        Returns:
+            The first row that each window may read. Shape (N,).
+        """
+        first_rows = self.scaled.first_rows_of(rows)
+        starts_late = rng.random(len(rows)) < share
+        later_rows = rng.integers(first_rows, rows + 1)
+        return np.where(starts_late, later_rows, first_rows)

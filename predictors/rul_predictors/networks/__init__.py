@@ -1,1 +1,0 @@
-"""The networks. Each maps windows (B, T, U) and context (B, C) to the target (B,)."""

@@ -1,0 +1,31 @@
+"""Every setting, with its default and meaning. Loads neither torch nor pandas, so that `rul --help` is quick."""
+
+from rul_predictors.settings.architectures import Architecture, DualAttentionSize, HybridSize, NetworkFactory
+from rul_predictors.settings.presets import PRESETS, find_recipe
+from rul_predictors.settings.reading import Reading
+from rul_predictors.settings.recipe import Recipe
+from rul_predictors.settings.stages import (
+    EnsembleSettings,
+    InputSettings,
+    NetworkSettings,
+    ScalerSettings,
+    StepSettings,
+    TrainingSetSettings,
+)
+
+__all__ = [
+    "PRESETS",
+    "Architecture",
+    "DualAttentionSize",
+    "EnsembleSettings",
+    "HybridSize",
+    "InputSettings",
+    "NetworkFactory",
+    "NetworkSettings",
+    "Reading",
+    "Recipe",
+    "ScalerSettings",
+    "StepSettings",
+    "TrainingSetSettings",
+    "find_recipe",
+]

@@ -1,0 +1,264 @@
+"""From a fleet in its own units to scaled sensors, on a time axis of sampling steps."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from rul_predictors.errors import InputError
+from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.settings import ScalerSettings
+from rul_predictors.signals.conditions import Conditions
+
+_MIN_ROWS = 30  # A condition with fewer rows takes the spread of all the conditions together.
+_QUANTILE_LEVELS = np.linspace(0.002, 0.998, 65)  # Normal scores are interpolated between these quantiles.
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """All that is learnt from the training units' raw readings and clocks.
+
+    A reading is scaled in three steps: `standardise`, `clean` and `normal_scores`. `ages` scales the time.
+
+    Attributes:
+        sensors: The sensors that vary in training. They are the last axis of each array here.
+        conditions: The operating conditions.
+        centre: What is subtracted from a reading. For each condition, an offset and then a slope for each continuous
+            setting. Shape (conditions, 1 + continuous settings, sensors).
+        spread: What the result is divided by. Shape (conditions, sensors).
+        limits: The low and high ends of the usual standardised values. Shape (2, sensors).
+        quantiles: Of the cleaned values, shape (levels, sensors). Empty unless the scaling is "ranks".
+        magnitude: The least and greatest median size of a unit's raw readings. Shape (2, sensors).
+        time_unit: The training fleet's unit of time.
+        step: The sampling step, in that unit.
+        life: The median life, in sampling steps.
+        longest: The longest history, in sampling steps.
+        origin: The time at which every unit is new. None if each is new at its own first row.
+    """
+
+    sensors: list[str]
+    conditions: Conditions
+    centre: np.ndarray
+    spread: np.ndarray
+    limits: np.ndarray
+    quantiles: np.ndarray
+    magnitude: np.ndarray
+    time_unit: str
+    step: float
+    life: float
+    longest: float
+    origin: float | None
+
+    @classmethod
+    def fit(cls, fleet: Fleet, settings: ScalerSettings) -> Self:
+        """Learn the scaling.
+
+        Args:
+            fleet: The training units.
+            settings: The kind of scaling.
+
+        Returns:
+            The scaler.
+
+        Raises:
+            InputError: If no sensor varies.
+        """
+        if not settings.by_condition:
+            fleet = replace(fleet, settings=())
+        readings = _without_wild(fleet.table[list(fleet.sensors)])
+        conditions = Conditions.fit(fleet, readings)
+        centre, residuals_by_condition = _fit_centres(fleet, readings, conditions)
+        residuals = pd.concat(residuals_by_condition)
+
+        rounding_error = 1e-9 * readings.abs().max().to_numpy()
+        varies = (residuals.std().to_numpy() > rounding_error) & (readings.count() > 1).to_numpy()
+        if not varies.any():
+            raise InputError(f"{fleet.name}: no sensor varies, so there is nothing to learn from")
+
+        spread = _fit_spreads(residuals_by_condition, residuals.std(), rounding_error)
+        if settings.scaling == "minmax":
+            centre[:, 0] += residuals.min().to_numpy()
+            spread[:] = residuals.max() - residuals.min()
+
+        size_by_unit = readings.abs().groupby(fleet.unit_of_row).median()
+        magnitude = size_by_unit.agg(["min", "max"]).to_numpy()
+        scaler = cls(
+            sensors=list(readings.columns[varies]),
+            conditions=conditions,
+            centre=centre[..., varies],
+            spread=spread[:, varies],
+            limits=np.empty(0),
+            quantiles=np.empty(0),
+            magnitude=magnitude[:, varies],
+            time_unit=fleet.time_unit,
+            step=fleet.step,
+            life=fleet.life,
+            longest=float(fleet.remaining.max() / fleet.step + 1),
+            origin=_find_origin(fleet),
+        )
+
+        # The limits and the quantiles describe the output of the earlier steps, so they are measured last.
+        standardised = scaler.standardise(fleet)
+        scaler = replace(scaler, limits=_usual_range(pd.DataFrame(standardised)))
+        if settings.scaling == "ranks":
+            quantiles = np.quantile(scaler.clean(fleet), _QUANTILE_LEVELS, axis=0, method="nearest")
+            scaler = replace(scaler, quantiles=quantiles)
+        return scaler
+
+    def standardise(self, fleet: Fleet) -> np.ndarray:
+        """Take the operating condition out of a fleet's readings, and put all the sensors on one scale.
+
+        Args:
+            fleet: Any units with the training fleet's columns.
+
+        Returns:
+            Shape (rows, sensors). NaN where a reading is missing, or its condition is not yet known.
+        """
+        condition, continuous = self.conditions.assign(fleet)
+        values = fleet.table[self.sensors].to_numpy(float) - self.centre[condition, 0]
+        for n in range(continuous.shape[1]):
+            slopes = self.centre[condition, 1 + n]
+            values -= continuous[:, n, None] * slopes
+        values /= self.spread[condition]
+        values[condition < 0] = np.nan
+        return values
+
+    def clean(self, fleet: Fleet) -> np.ndarray:
+        """Standardise a fleet's readings, fill their gaps, and limit their extremes.
+
+        A missing or wild value takes its unit's last good one, or 0 if there is none yet.
+
+        Args:
+            fleet: Any units with the training fleet's columns.
+
+        Returns:
+            Finite float32 values. Shape (rows, sensors).
+        """
+        values = self.standardise(fleet)
+        values[is_wild(values, self.limits)] = np.nan
+
+        # A value may pass the usual range by half its width. For a sensor that is nearly always at rest, by 4.
+        low, high = self.limits
+        margin = np.where(high > low, (high - low) / 2, 4)
+        values = np.clip(values, low - margin, high + margin)
+
+        if np.isnan(values).any():
+            by_unit = pd.DataFrame(values).groupby(fleet.unit_of_row)
+            values = by_unit.ffill().fillna(0).to_numpy()
+        # Rounding makes the result exactly the same whether a sensor was logged in, say, °C or °F.
+        return values.round(4).astype(np.float32)
+
+    def normal_scores(self, values: np.ndarray) -> np.ndarray:
+        """Map each sensor's ranks to a normal distribution, which spreads common values apart and draws rare ones in.
+
+        Args:
+            values: From `clean`. Shape (rows, sensors).
+
+        Returns:
+            The same shape. Unless the scaling is "ranks", the values themselves.
+        """
+        if self.quantiles.size == 0:
+            return values
+        scores = np.empty_like(values)
+        for sensor, quantiles in enumerate(self.quantiles.T):
+            distinct, which = np.unique(quantiles, return_inverse=True)
+            if len(distinct) == 1:  # The sensor is nearly always at rest, so its ranks say nothing.
+                scores[:, sensor] = values[:, sensor]
+                continue
+            # Quantiles that are equal share the mean of their levels.
+            levels = np.bincount(which, weights=_QUANTILE_LEVELS) / np.bincount(which)
+            scores[:, sensor] = np.interp(values[:, sensor], distinct, ndtri(levels))
+        return scores
+
+    def ages(self, fleet: Fleet) -> np.ndarray:
+        """Find the unit's age at each of a fleet's rows.
+
+        Args:
+            fleet: Any units with the training fleet's unit of time.
+
+        Returns:
+            In sampling steps, from 1 at a new unit's first row. Shape (rows,).
+        """
+        if self.origin is None:
+            first_times = fleet.time[fleet.first_rows]
+            elapsed = fleet.time - first_times[fleet.unit_of_row]
+        else:
+            elapsed = fleet.time - self.origin
+        return (elapsed / self.step + 1).round(4)
+
+
+def is_wild(values: np.ndarray, usual_range: np.ndarray) -> np.ndarray:
+    """Find the values that lie outside their sensor's usual range by more than three times its width.
+
+    Args:
+        values: Shape (rows, sensors).
+        usual_range: The low and high ends, on the same scale. Shape (2, sensors).
+
+    Returns:
+        Booleans, shape (rows, sensors). A sensor whose usual range has no width has no wild values.
+    """
+    low, high = usual_range
+    margin = 3 * (high - low)
+    outside = (values < low - margin) | (values > high + margin)
+    return outside & (margin > 0)
+
+
+def _usual_range(values: pd.DataFrame) -> np.ndarray:
+    """Return each column's range without its outer 0.5% on either side. Shape (2, columns)."""
+    low = values.quantile(0.005, interpolation="higher").to_numpy()
+    high = values.quantile(0.995, interpolation="lower").to_numpy()
+    # With only two rows, rounding both ends inwards makes them change places.
+    return np.array([np.minimum(low, high), np.maximum(low, high)])
+
+
+def _without_wild(readings: pd.DataFrame) -> pd.DataFrame:
+    wild = is_wild(readings.to_numpy(), _usual_range(readings))
+    return readings.mask(wild)
+
+
+def _fit_centres(fleet: Fleet, readings: pd.DataFrame, conditions: Conditions) -> tuple[np.ndarray, list[pd.DataFrame]]:
+    """Regress the sensors on the continuous settings, within each condition.
+
+    Returns `Scaler.centre`, and for each condition what the regression leaves of its rows.
+    """
+    condition, continuous = conditions.assign(fleet)
+    centres = []
+    residuals = []
+    for number in range(len(conditions.combinations)):
+        in_condition = condition == number
+        own_readings = _without_wild(readings[in_condition])
+        own_settings = continuous[in_condition]
+        mean_reading = own_readings.mean().fillna(readings.mean())
+        mean_setting = own_settings.mean(axis=0)
+
+        deviations = (own_readings - mean_reading).fillna(0).to_numpy()
+        slopes = np.linalg.pinv(own_settings - mean_setting) @ deviations
+        offset = mean_reading.to_numpy() - mean_setting @ slopes
+
+        centres.append(np.vstack([offset, slopes]))
+        residuals.append(own_readings - offset - own_settings @ slopes)
+    return np.array(centres), residuals
+
+
+def _fit_spreads(residuals_by_condition: list[pd.DataFrame], pooled: pd.Series, least: np.ndarray) -> np.ndarray:
+    """Return each sensor's standard deviation in each condition, or the pooled one where that cannot be trusted."""
+    spreads = []
+    for residuals in residuals_by_condition:
+        own = residuals.std()
+        trusted = (residuals.count() >= _MIN_ROWS) & (own > least)
+        spreads.append(own.where(trusted, pooled))
+    return np.array(spreads)
+
+
+def _find_origin(fleet: Fleet) -> float | None:
+    """Return the time at which units are new, or None if the clock does not tell their age.
+
+    It does if a quarter of the units start near its zero, as with cycle counts and running hours.
+    """
+    start_times = fleet.time[fleet.first_rows]
+    early_start = float(np.quantile(start_times, 0.25, method="lower"))
+    if abs(early_start) <= 0.25 * fleet.life * fleet.step:
+        return early_start
+    return None

@@ -1,0 +1,36 @@
+"""Files, threads, devices and checks of arguments. Nothing here knows about fleets.
+
+The names below are those that the other two packages use. Each loads on first use, because `runtime` needs torch.
+"""
+
+from typing import TYPE_CHECKING
+
+from rul_predictors.support.lazy import lazy_names as lazy_names
+
+if TYPE_CHECKING:
+    from rul_predictors.support.arguments import check_cap as check_cap
+    from rul_predictors.support.arguments import check_whole as check_whole
+    from rul_predictors.support.files import cache_dir as cache_dir
+    from rul_predictors.support.files import check_folder as check_folder
+    from rul_predictors.support.files import check_free as check_free
+    from rul_predictors.support.files import to_csv as to_csv
+    from rul_predictors.support.files import to_json as to_json
+    from rul_predictors.support.files import write_atomically as write_atomically
+    from rul_predictors.support.indexing import spread_evenly as spread_evenly
+    from rul_predictors.support.runtime import find_device as find_device
+    from rul_predictors.support.runtime import torch_threads as torch_threads
+
+__all__, __getattr__ = lazy_names(
+    __name__,
+    check_cap="arguments",
+    check_whole="arguments",
+    cache_dir="files",
+    check_folder="files",
+    check_free="files",
+    to_csv="files",
+    to_json="files",
+    write_atomically="files",
+    spread_evenly="indexing",
+    find_device="runtime",
+    torch_threads="runtime",
+)

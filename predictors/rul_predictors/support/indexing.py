@@ -1,0 +1,32 @@
+"""Taking a part of a long array."""
+
+import numpy as np
+
+
+def spread_evenly(items: np.ndarray, most: int) -> np.ndarray:
+    """Thin an array to evenly spaced items, from its first to its last.
+
+    Args:
+        items: The array, shape (N,).
+        most: How many to keep.
+
+    Returns:
+        Shape (min(N, most),), in the same order.
+    """
+    if len(items) <= most:
+        return items
+    positions = np.linspace(0, len(items) - 1, most).round().astype(int)
+    return items[positions]
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into consecutive slices.
+
+    Args:
+        count: The number of items.
+        size: The items in each slice. The last may have fewer.
+
+    Returns:
+        The slices, in order.
+    """
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

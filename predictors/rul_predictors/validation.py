@@ -1,0 +1,230 @@
+"""The work of one env step: train one network with a given L and M, and measure its error on held-out units."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.members.networks.build import build_network
+from rul_predictors.members.personalisation import draw_personalised
+from rul_predictors.members.training import predict, train
+from rul_predictors.members.training_set import MAX_QUERIES, TrainingSet, sample_failed_rows
+from rul_predictors.settings import StepSettings
+from rul_predictors.signals.checks import check_columns
+from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.windows import Inputs, cut_windows
+from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, Segments
+from rul_predictors.support.runtime import isolated
+
+_FOLDS = 4  # One of them is held out.
+_MAX_REMEMBERED_VALUES = 2**26  # In the windows of all the retrievals that are kept, which is 256 MiB of float32.
+_MOST_POINTS = 150  # For sizing those, where a window's points depend on L.
+
+
+def split_units(fleet: Fleet, seed: int) -> tuple[Fleet, Fleet]:
+    """Hold out a quarter of the failed units.
+
+    Args:
+        fleet: All the units.
+        seed: Picks which are held out.
+
+    Returns:
+        The training units, which include all the running ones, and the validation units.
+    """
+    held_out = (fleet.folds(_FOLDS, seed) == 0) & fleet.failed
+    return fleet.select(np.flatnonzero(~held_out)), fleet.select(np.flatnonzero(held_out))
+
+
+class Retrieval(NamedTuple):
+    """The part of a step that depends on L but not on M.
+
+    Attributes:
+        queries: Windows of the validation units.
+        candidates: Windows of the training units.
+        neighbors: Each query's nearest candidates.
+    """
+
+    queries: Inputs
+    candidates: Inputs
+    neighbors: Neighbors
+
+
+class ValidationResult(NamedTuple):
+    """What was measured at one (L, M).
+
+    Attributes:
+        mse: The mean squared error of the remaining life at the queries, in squared sampling steps.
+        diverged: Whether training diverged. If so, `mse` is that of always predicting 0.
+        mean_distance: The mean Attention-DTW distance from a query to its M neighbours, for each point of a window.
+        n_parameters: The network's size.
+        n_sensors: The sensors that it reads.
+    """
+
+    mse: float
+    diverged: bool
+    mean_distance: float
+    n_parameters: int
+    n_sensors: int
+
+
+class Validator:
+    """Measures any (L, M) on one split of a fleet.
+
+    The *queries* are evenly spaced moments in the lives of the validation units. They stand for units in service: their
+    windows choose the neighbours to train on, and their remaining life serves only to measure the error. Every point
+    has the same queries, first weights and random draws, so that points differ little by luck.
+
+    Args:
+        fleet: All the units, of which at least 3 have failed.
+        settings: How to prepare them and train.
+        rul_cap: The longest remaining life worth telling apart, in the fleet's unit of time, or None.
+        device: Where to compute.
+        training_seed: Picks the sensor weights, the network's first weights and its batches.
+        split_seed: Picks the validation units.
+
+    Attributes:
+        training_set: The training units, prepared without any sight of the others.
+        held_out: The validation units, scaled.
+        query_rows: The queries' rows in `held_out`. Shape (queries,).
+        truth: The remaining life at each, in sampling steps and at most the cap. Shape (queries,).
+    """
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        settings: StepSettings,
+        rul_cap: float | None,
+        device: torch.device,
+        training_seed: int,
+        split_seed: int,
+    ) -> None:
+        self.settings = settings
+        training_units, validation_units = split_units(fleet, split_seed)
+        with isolated():
+            self.training_set = TrainingSet(training_units, settings.training_set, rul_cap, device, training_seed)
+            self.held_out = ScaledFleet.of(validation_units, self.training_set.scaler, device)
+
+        self.query_rows = sample_failed_rows(validation_units, MAX_QUERIES)
+        rul = validation_units.remaining[self.query_rows] / self.training_set.scaler.step
+        self.truth = np.minimum(rul.round(4), self.training_set.cap)
+
+        # Keep the latest retrievals, so that a new M at a known L needs only training.
+        points = settings.training_set.inputs.points or _MOST_POINTS
+        values_in_one = len(self.training_set.candidate_rows) * points * self.held_out.n_sensors
+        self._remembered_retrieval = lru_cache(max(1, _MAX_REMEMBERED_VALUES // values_in_one))(self.retrieve)
+
+    def validate(self, window: int, n_neighbors: int, most_neighbors: int) -> ValidationResult:
+        """Find the queries' neighbours, train a new network on them, and measure its error.
+
+        Args:
+            window: L, in sampling steps.
+            n_neighbors: M.
+            most_neighbors: The largest M that later calls are likely to ask for. One search then serves them all. It
+                does not change the result.
+
+        Returns:
+            The measurements.
+        """
+        with isolated():
+            retrieval = self._remembered_retrieval(window, max(n_neighbors, most_neighbors))
+            neighbors = retrieval.neighbors.nearest(n_neighbors)
+            network = self.train_network(retrieval.candidates, neighbors)
+            mse, diverged = self.measure_error(network, retrieval.queries)
+
+        shape = retrieval.queries.shape
+        mean_distance = float(neighbors.distances[neighbors.found].mean(dtype=float))
+        return ValidationResult(
+            mse=mse,
+            diverged=diverged,
+            mean_distance=mean_distance / shape.points,
+            n_parameters=sum(parameter.numel() for parameter in network.parameters()),
+            n_sensors=shape.sensors,
+        )
+
+    def queries(self, window: int) -> Inputs:
+        """Cut the queries' windows.
+
+        Args:
+            window: L, in sampling steps.
+
+        Returns:
+            One window for each of `query_rows`.
+        """
+        return cut_windows(self.held_out, self.query_rows, window, self.settings.training_set.inputs)
+
+    def retrieve(self, window: int, count: int) -> Retrieval:
+        """Cut all the windows of one length, and find each query's nearest candidates.
+
+        Args:
+            window: L, in sampling steps.
+            count: How many neighbours to find for each query.
+
+        Returns:
+            The windows and the neighbours.
+        """
+        queries = self.queries(window)
+        candidates = self.training_set.candidates(window)
+        segments = Segments(queries.windows, units=np.full(len(self.query_rows), NO_UNIT))
+        neighbors = self.training_set.find_neighbors(segments, candidates, count)
+        return Retrieval(queries=queries, candidates=candidates, neighbors=neighbors)
+
+    def train_network(self, candidates: Inputs, neighbors: Neighbors, eager: bool = False) -> nn.Module:
+        """Train a new network, briefly, on the queries' neighbours.
+
+        Args:
+            candidates: The training units' windows.
+            neighbors: Each query's M nearest among them.
+            eager: Whether to use plain autograd even where a quicker engine would do.
+
+        Returns:
+            The trained network.
+        """
+        training_set = self.training_set
+        batches = self.settings.quick_batches
+        full_rate = self.settings.network
+        network_settings = replace(full_rate, learning_rate=full_rate.learning_rate * self.settings.quick_rate)
+
+        n_examples = training_set.limit_windows(batches * network_settings.batch_size, candidates.shape.points)
+        drawn = draw_personalised(training_set, neighbors, n_examples)
+        examples = training_set.label(training_set.candidate_rows[drawn], candidates.take(drawn))
+
+        network = build_network(network_settings.architecture, candidates.shape, training_set.seed)
+        train(network, examples, network_settings, batches, training_set.seed, eager=eager)
+        return network
+
+    def measure_error(self, network: nn.Module, queries: Inputs) -> tuple[float, bool]:
+        """Predict the remaining life at the queries, and compare it with the truth.
+
+        Args:
+            network: The trained network.
+            queries: The queries' windows.
+
+        Returns:
+            The mean squared error, in squared sampling steps, and whether training diverged.
+        """
+        training_set = self.training_set
+        output = predict(network, queries)
+        diverged = not np.isfinite(output).all()
+        if diverged:
+            predicted = np.zeros(len(output))
+        else:
+            predicted = training_set.target.decode(output, self.held_out, self.query_rows)
+            # Without a cap, one wild prediction could otherwise swamp the mean.
+            longest_credible = min(training_set.cap, 2 * training_set.scaler.longest)
+            predicted = np.clip(predicted, 0, longest_credible)
+        return float(np.mean((predicted - self.truth) ** 2)), diverged
+
+    def check_columns(self, fleet: Fleet) -> None:
+        """Check that other units have every sensor and setting that training uses.
+
+        Args:
+            fleet: The units, such as a test set.
+
+        Raises:
+            InputError: If a column is missing.
+        """
+        check_columns(fleet, self.training_set.scaler)

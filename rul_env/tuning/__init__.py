@@ -1,0 +1,14 @@
+"""`RULTuning-v0`, with its objective, its reward and its store of evaluations.
+
+The names below are those that `rul_agents` uses, beside the public ones in `rul_env`. Each loads on first use.
+"""
+
+from typing import TYPE_CHECKING
+
+from rul_predictors.support import lazy_names
+
+if TYPE_CHECKING:
+    from rul_env.tuning.env import RULTuningEnv as RULTuningEnv
+    from rul_env.tuning.fleets import FleetsEnv as FleetsEnv
+
+__all__, __getattr__ = lazy_names(__name__, RULTuningEnv="env", FleetsEnv="fleets")

@@ -1,0 +1,77 @@
+import math
+import shutil
+from dataclasses import astuple, fields, replace
+
+import pytest
+
+from rul_env import Evaluation, Objective
+from rul_predictors import Recipe, simulate_fleet
+
+
+def test_values_belong_to_the_algorithms_version(small):
+    """If this fails on purpose, raise ALGORITHM_VERSION with the new values, so that stores drop the old ones."""
+    assert astuple(Objective(**small, store=False)(16, 20)) == pytest.approx(
+        (378.69, 40663.4, 0.76711, False), rel=2e-3
+    )
+
+
+def test_the_order_of_calls_and_the_lattice_do_not_matter(small):
+    busy = Objective(**small, store=False)
+    for point in busy.lattice.points[::-1]:
+        busy(*point)
+    assert Objective(**small | {"neighbors": [3]}, store=False)(16, 3) == busy(16, 3)
+    assert len({found.mse for found in busy.known.values()}) == 6
+    assert 0 < busy(16, 20).dtw_similarity < busy(16, 3).dtw_similarity <= 1
+
+
+def test_the_unit_of_time_changes_the_mse_alone(small, fleet):
+    cycles = Objective(**small, rul_cap=40)(16, 20)
+    hours = Objective(**small | {"data": replace(fleet, time=fleet.time / 1000)}, rul_cap=0.04)(16, 20)
+    assert astuple(hours) == pytest.approx(astuple(replace(cycles, mse=cycles.mse / 1e6)))
+
+
+def test_the_objective_needs_no_test_set(cmapss_dir, tmp_path, monkeypatch):
+    shutil.copy(cmapss_dir / "train_FD001.txt", tmp_path)
+    monkeypatch.setenv("RUL_DATA_DIR", str(tmp_path))
+    objective = Objective("FD001", store=False)
+    assert objective.untuned == (75, 150)
+    assert objective.lattice.windows[-1] == 150
+    assert objective(150, 150).mse < 13**2 < objective(10, 150).mse
+
+
+def test_diverged_training_is_reported_with_finite_measures(small, tiny):
+    found = Objective(**small | {"network": replace(tiny, learning_rate=1e30)})(16, 20)
+    assert found.diverged
+    assert math.isfinite(found.mse) and math.isfinite(found.aic)
+
+
+def test_the_key_covers_data_and_settings(small, fleet, monkeypatch):
+    table = fleet.table.copy()
+    table.iloc[700, 0] += 1e-6
+    changes = [{}, {"training_seed": 1}, {"split_seed": 1}, {"rul_cap": 30}, {"network": "dual-attention"}]
+    changes += [
+        {"data": replace(fleet, **c)}
+        for c in ({"table": table}, {"time": fleet.time * 2}, {"failed": fleet.lengths > 50})
+    ]
+    keys = [Objective(**small | change).key for change in changes]
+    assert Objective(**small | {"data": replace(fleet, name="renamed")}).key == keys[0]
+    monkeypatch.setattr("rul_env.tuning.objective.ALGORITHM_VERSION", -1)
+    assert len({*keys, Objective(**small).key}) == len(changes) + 1
+
+
+def test_a_factorys_evaluations_are_never_stored(fleet, empty_cache):
+    Objective(fleet, network=lambda *_: None).remember((8, 3), Evaluation(1, 1, 1))
+    assert not empty_cache.exists()
+
+
+def test_settings_outside_the_key_change_no_value():
+    settings = {"data": simulate_fleet(8, life=30), "store": False}
+    base, checked = Objective(network=(recipe := Recipe(quick_batches=12)), **settings), 0
+    for field in fields(Recipe):
+        if not isinstance(value := getattr(recipe, field.name), str) and field.name != "architecture":
+            changed = (0.2,) if isinstance(value, tuple) else 2 if value is None else type(value)(value + 1)
+            other = Objective(network=replace(recipe, **{field.name: changed}), **settings)
+            if other.key == base.key and changed != value:
+                assert other(9, 5) == base(9, 5), field.name
+                checked += 1
+    assert checked > 5
