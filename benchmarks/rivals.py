@@ -63,12 +63,12 @@ def _tabulate(history: Fleet, in_service: Fleet, rows: int) -> _Problem:
     """Describe about `rows` training rows, the same number from each unit, and the last row of each unit in service."""
     training_units = _split_units(history, history)
     median_life = float(np.median([ages[-1] for ages, _ in training_units]))
-    rows_a_unit = max(8, rows // len(history))
+    rows_per_unit = max(8, rows // len(history))
 
     features = []
     rul = []
     for ages, readings in training_units:
-        places = (np.arange(rows_a_unit) + 0.5) / rows_a_unit
+        places = (np.arange(rows_per_unit) + 0.5) / rows_per_unit
         chosen = np.unique((places * len(ages)).astype(int))
         features.append(_describe(ages / median_life, readings)[chosen])
         rul.append(np.minimum(ages[-1] - ages[chosen], history.rul_cap or np.inf) / median_life)

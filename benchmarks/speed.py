@@ -25,7 +25,7 @@ from rul_predictors.members.training import train
 from rul_predictors.settings import InputSettings, NetworkSettings
 from rul_predictors.signals.windows import Inputs, input_shape
 from rul_predictors.similarity.attention import KEY_SIZE, sensor_keys
-from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, Segments
+from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, UnitWindows
 from rul_predictors.support.runtime import find_device, isolated
 from rul_predictors.validation import Validator
 
@@ -94,7 +94,7 @@ def timed_step(validator: Validator, plain: bool) -> tuple[Counter[str], float]:
         if plain:
             neighbors = plain_neighbors(validator, queries, candidates)
         else:
-            segments = Segments(queries.windows, np.full(len(queries.windows), NO_UNIT))
+            segments = UnitWindows(queries.windows, np.full(len(queries.windows), NO_UNIT))
             neighbors = validator.training_set.find_neighbors(segments, candidates, MOST_NEIGHBORS)
     with stage("Training"):
         network = validator.train_network(candidates, neighbors.nearest(N_NEIGHBORS), eager=plain)

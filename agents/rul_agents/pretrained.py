@@ -135,7 +135,7 @@ class _RewardNewBest(gym.Wrapper):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options or {"untuned": True})
+        observation, info = self.env.reset(seed=seed, options={"untuned": True} | (options or {}))
         self._best = info["reward_base"]
         return observation, info
 

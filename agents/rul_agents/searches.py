@@ -21,9 +21,10 @@ from rul_predictors.support import torch_threads
 Search: TypeAlias = Callable[[Objective, int], Iterable[Point]]
 
 _PAPERS_POINT = (75, 150)
-_MAX_STEPS = 300  # A search that keeps repeating itself is stopped after this many.
+# TPE and agents stop after this many tries, repeats included. A comparison reads only their first few distinct points.
+_MAX_STEPS = 300
 # TPE draws its first trials at random. With Optuna's default of 10, a budget of 8 would be a random search.
-_TPE_STARTUP_TRIALS = 3
+_TPE_STARTUP_TRIALS = 2
 
 
 def papers_point(objective: Objective, seed: int) -> list[Point]:
@@ -80,6 +81,9 @@ def _quiet_study(sampler: optuna.samplers.BaseSampler) -> optuna.Study:
 
 def agent_search(algo: str) -> Search:
     """Make a search out of an untrained agent.
+
+    DDPG, TD3 and SAC act at random for their first 100 steps, which already visit dozens of distinct points. Within
+    such a budget they are a random walk. That is the price of starting untrained.
 
     Args:
         algo: An algorithm's name, as for `make_agent`.

@@ -37,9 +37,10 @@ class RULPredictor:
     Args:
         window: L, the length of the history that a network reads, in sampling steps. The default is a third to a
             half of the fleet's median life.
-        n_neighbors: M, the similar segments that are found for each query, and count for more in training. The default
-            is 150, or fewer in a small fleet.
-        network: A preset's name, a `Recipe`, or a factory `(sensors, points, context) -> torch.nn.Module`.
+        n_neighbors: M, the similar past windows that are found for each query. They count for more in the networks'
+            training, though not the trees'. The default is 150, or fewer in a small fleet.
+        network: What to train, trees included. A preset's name, a `Recipe`, or a factory for a network of your own,
+            `(sensors, points, context) -> torch.nn.Module`.
         rul_cap: The longest RUL worth telling apart. The default is the fleet's: 125 for C-MAPSS, and otherwise none.
         level: The share of true values that the intervals should cover.
         seed: Picks the folds, the first weights and the batches.
@@ -95,7 +96,7 @@ class RULPredictor:
 
         Args:
             data: The histories. At least 3 units must have run to failure. A C-MAPSS name means its training set.
-            for_units: The units in service. Past segments like their latest windows count for more in training.
+            for_units: The units in service. Past windows like their latest count for more in the networks' training.
 
         Returns:
             This predictor, fitted.
@@ -166,7 +167,8 @@ class RULPredictor:
     def held_out(self) -> pd.DataFrame:
         """After `fit`, predictions for training units by networks and trees that never saw them.
 
-        The columns are `unit`, `time`, `rul`, `lower`, `upper` and `truth`. It is empty after `load`.
+        The columns are `unit`, `time`, `rul`, `lower`, `upper` and `truth`. Unlike that of `compare`, this truth is
+        held at the cap. The table is empty after `load`.
         """
         return self.model.held_out
 

@@ -1,4 +1,4 @@
-"""Evidence beside a prediction: the past segments that a unit resembles."""
+"""Evidence beside a prediction: the past *segments*, or windows of training units, that a unit resembles."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,9 +11,9 @@ from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.members.training_set import MAX_CANDIDATES
 from rul_predictors.model import Model
 from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
-from rul_predictors.signals.windows import cut_windows
+from rul_predictors.signals.windows import BINS_PER_POINT, cut_windows
 from rul_predictors.similarity.attention import sensor_keys, sensor_weights
-from rul_predictors.similarity.retrieval import Segments, find_neighbors
+from rul_predictors.similarity.retrieval import UnitWindows, find_neighbors
 from rul_predictors.support.indexing import spread_evenly
 from rul_predictors.support.runtime import isolated
 
@@ -128,12 +128,12 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
     with isolated():
         scaled = model.scale(one_unit)
         past = model.scaled_histories()
-        query = Segments(
+        query = UnitWindows(
             windows=cut_windows(scaled, scaled.last_rows, model.window, settings).windows,
             units=duplicate_units(past, scaled, scaled.last_rows),  # A training unit must not find itself.
         )
         candidate_rows = spread_evenly(np.arange(len(model.histories.time)), MAX_CANDIDATES)
-        candidates = Segments(
+        candidates = UnitWindows(
             windows=cut_windows(past, candidate_rows, model.window, settings).windows,
             units=past.unit_of_row[candidate_rows],
         )
@@ -156,7 +156,7 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
 
 
 def _nearest_of_each_unit(
-    query: Segments, candidates: Segments, model: Model, count: int
+    query: UnitWindows, candidates: UnitWindows, model: Model, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions and distances of the `count` nearest candidates, with no two from the same unit."""
     ranking = find_neighbors(query, candidates, model.attention, count=len(candidates.units))
@@ -188,7 +188,7 @@ def _latest_readings(scaled: ScaledFleet, model: Model) -> pd.DataFrame:
 
 
 def _point_ages(last_age: float, window: int, points: int) -> np.ndarray:
-    # The outer points lie at the middles of the outer bins, of which there are three for each point.
-    half_a_bin = max(0.5, window / points / 6)
+    # The outer points lie at the middles of the outer bins.
+    half_a_bin = max(0.5, window / points / (2 * BINS_PER_POINT))
     end_of_window = last_age + 0.5  # A reading is drawn at the middle of its step.
     return end_of_window - np.linspace(window - half_a_bin, half_a_bin, points)

@@ -6,7 +6,14 @@ from typing import Self
 import numpy as np
 
 _KNOTS = 13  # The predicted values at which the errors are measured.
-_MIN_NEARBY = 30  # The fewest errors that a knot's quantiles may rest on.
+_LAST_KNOT_QUANTILE = 0.99  # Not the largest prediction, since one wild value would leave most knots with no errors.
+_MIN_REACH = 0.002  # As a share of the last knot. Errors are divided by the reach, so it must be above 0.
+
+# A knot's quantiles rest on the errors within this many knot spacings of it. Where those are few, the range grows until
+# it holds at least 30 errors, and a fiftieth of them all.
+_NEARBY_SPACINGS = 0.75
+_MIN_NEARBY = 30
+_MIN_NEARBY_DIVISOR = 50
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,8 @@ class Calibration:
         """Learn the intervals. The errors near each knot give their shape, and one conformal factor gives their size.
 
         The rows of one unit are not independent. So each unit has the same weight, and the correction for a finite
-        sample counts units.
+        sample counts units. With too few units, 10 at a level of 0.9, that correction is cut short, and the intervals
+        may cover less than they should.
 
         Args:
             predicted: Out-of-fold predictions, in sampling steps. Shape (N,).
@@ -46,7 +54,7 @@ class Calibration:
         weights = 1 / rows_of_unit[units]
         tail = (1 - level) / 2
 
-        knots = np.linspace(0, np.quantile(predicted, 0.99), _KNOTS)
+        knots = np.linspace(0, np.quantile(predicted, _LAST_KNOT_QUANTILE), _KNOTS)
         below = np.empty(_KNOTS)
         above = np.empty(_KNOTS)
         for n, knot in enumerate(knots):
@@ -55,16 +63,17 @@ class Calibration:
             # An interval that ends at the cap cannot miss there, so all its misses may fall below it.
             lower_tail = 2 * tail if knot + above[n] >= cap else tail
             below[n] = -_weighted_quantile(errors[near], weights[near], lower_tail)
-        least_reach = 0.002 * max(knots[-1], 1)
-        shape = cls(predicted=knots, below=np.maximum(below, least_reach), above=np.maximum(above, least_reach))
+        least_reach = _MIN_REACH * max(knots[-1], 1)
+        draft = cls(predicted=knots, below=np.maximum(below, least_reach), above=np.maximum(above, least_reach))
 
-        # For each error, the factor by which that shape would have to grow to cover it.
-        reach_below, reach_above = shape._reach(predicted)
+        # For each error, the factor by which that draft would have to grow to cover it.
+        reach_below, reach_above = draft._reach(predicted)
         factors_needed = np.maximum(-errors / reach_below, errors / reach_above)
         corrected_level = level * (1 + 1 / len(np.unique(units)))
-        corrected_level = min(corrected_level, 1 - tail / 4)  # With few units it would pass 1.
+        # With few units that passes 1. It stops a little short, so that the one worst error does not set every width.
+        corrected_level = min(corrected_level, 1 - tail / 4)
         factor = _weighted_quantile(factors_needed, weights, corrected_level)
-        return cls(predicted=knots, below=shape.below * factor, above=shape.above * factor)
+        return cls(predicted=knots, below=draft.below * factor, above=draft.above * factor)
 
     def bounds(self, predicted: np.ndarray, cap: float) -> np.ndarray:
         """Put intervals around predictions.
@@ -92,9 +101,9 @@ class Calibration:
 def _near(predicted: np.ndarray, knot: float, spacing: float) -> np.ndarray:
     """Mark the predictions near a knot, looking further where they are sparse."""
     distances = np.abs(predicted - knot)
-    enough = max(_MIN_NEARBY, len(predicted) // 50)
+    enough = max(_MIN_NEARBY, len(predicted) // _MIN_NEARBY_DIVISOR)
     radius_for_enough = np.sort(distances)[:enough][-1]
-    return distances <= max(0.75 * spacing, radius_for_enough)
+    return distances <= max(_NEARBY_SPACINGS * spacing, radius_for_enough)
 
 
 def _weighted_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:

@@ -203,7 +203,8 @@ def fit_model(
             pretrained=pretrained,
             progress=progress,
         )
-        attention = training_set.attention  # Explanations need it, even if training did not.
+        # Explanations need the sensor weights. If no neighbours were sought above, this is what trains them.
+        attention = training_set.attention
 
     truth = training_set.capped_rul(out_of_fold.rows)
     units = fleet.unit_of_row[out_of_fold.rows]

@@ -122,7 +122,8 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
         "recipe": recipe,
         "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
         "members": [
-            {"window": member.window, "baseline": member.baseline, "fold": member.fold} for member in ensemble.members
+            {"window": member.window, "baseline": member.baseline, "fold": member.held_out_fold}
+            for member in ensemble.members
         ],
         "target": asdict(ensemble.target),
     }
@@ -194,7 +195,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
         network = build_network(recipe.architecture, shape, seed=0)
         network.load_state_dict(_tensors_of(str(n), tensors))
         network.to(device)
-        members.append(Member(network, window=entry["window"], baseline=entry["baseline"], fold=entry["fold"]))
+        members.append(Member(network, window=entry["window"], baseline=entry["baseline"], held_out_fold=entry["fold"]))
     ensemble = Ensemble(
         members=members,
         forest=Forest(**fields_of("forest")) if recipe.trees else None,

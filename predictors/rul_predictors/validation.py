@@ -17,12 +17,12 @@ from rul_predictors.settings import StepSettings
 from rul_predictors.signals.checks import check_columns
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.windows import Inputs, cut_windows
-from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, Segments
+from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, UnitWindows
 from rul_predictors.support.runtime import isolated
 
 _FOLDS = 4  # One of them is held out.
 _MAX_REMEMBERED_VALUES = 2**26  # In the windows of all the retrievals that are kept, which is 256 MiB of float32.
-_MOST_POINTS = 150  # For sizing those, where a window's points depend on L.
+_MOST_POINTS = 150  # With `points=None` a window has L points. Memory is sized for C-MAPSS's longest L.
 
 
 def split_units(fleet: Fleet, seed: int) -> tuple[Fleet, Fleet]:
@@ -59,7 +59,7 @@ class ValidationResult(NamedTuple):
     Attributes:
         mse: The mean squared error of the remaining life at the queries, in squared sampling steps.
         diverged: Whether training diverged. If so, `mse` is that of always predicting 0.
-        mean_distance: The mean Attention-DTW distance from a query to its M neighbours, for each point of a window.
+        mean_distance: The mean Attention-DTW distance from a query to its M neighbours, per point of a window.
         n_parameters: The network's size.
         n_sensors: The sensors that it reads.
     """
@@ -88,8 +88,8 @@ class Validator:
 
     Attributes:
         training_set: The training units, prepared without any sight of the others.
-        held_out: The validation units, scaled.
-        query_rows: The queries' rows in `held_out`. Shape (queries,).
+        validation_units: The validation units, scaled.
+        query_rows: The queries' rows in `validation_units`. Shape (queries,).
         truth: The remaining life at each, in sampling steps and at most the cap. Shape (queries,).
     """
 
@@ -103,18 +103,18 @@ class Validator:
         split_seed: int,
     ) -> None:
         self.settings = settings
-        training_units, validation_units = split_units(fleet, split_seed)
+        training_units, others = split_units(fleet, split_seed)
         with isolated():
             self.training_set = TrainingSet(training_units, settings.training_set, rul_cap, device, training_seed)
-            self.held_out = ScaledFleet.of(validation_units, self.training_set.scaler, device)
+            self.validation_units = ScaledFleet.of(others, self.training_set.scaler, device)
 
-        self.query_rows = sample_failed_rows(validation_units, MAX_QUERIES)
-        rul = validation_units.remaining[self.query_rows] / self.training_set.scaler.step
+        self.query_rows = sample_failed_rows(others, MAX_QUERIES)
+        rul = others.remaining[self.query_rows] / self.training_set.scaler.step
         self.truth = np.minimum(rul.round(4), self.training_set.cap)
 
         # Keep the latest retrievals, so that a new M at a known L needs only training.
         points = settings.training_set.inputs.points or _MOST_POINTS
-        values_in_one = len(self.training_set.candidate_rows) * points * self.held_out.n_sensors
+        values_in_one = len(self.training_set.candidate_rows) * points * self.validation_units.n_sensors
         self._remembered_retrieval = lru_cache(max(1, _MAX_REMEMBERED_VALUES // values_in_one))(self.retrieve)
 
     def validate(self, window: int, n_neighbors: int, most_neighbors: int) -> ValidationResult:
@@ -154,7 +154,7 @@ class Validator:
         Returns:
             One window for each of `query_rows`.
         """
-        return cut_windows(self.held_out, self.query_rows, window, self.settings.training_set.inputs)
+        return cut_windows(self.validation_units, self.query_rows, window, self.settings.training_set.inputs)
 
     def retrieve(self, window: int, count: int) -> Retrieval:
         """Cut all the windows of one length, and find each query's nearest candidates.
@@ -168,8 +168,8 @@ class Validator:
         """
         queries = self.queries(window)
         candidates = self.training_set.candidates(window)
-        segments = Segments(queries.windows, units=np.full(len(self.query_rows), NO_UNIT))
-        neighbors = self.training_set.find_neighbors(segments, candidates, count)
+        tagged = UnitWindows(queries.windows, units=np.full(len(self.query_rows), NO_UNIT))
+        neighbors = self.training_set.find_neighbors(tagged, candidates, count)
         return Retrieval(queries=queries, candidates=candidates, neighbors=neighbors)
 
     def train_network(self, candidates: Inputs, neighbors: Neighbors, eager: bool = False) -> nn.Module:
@@ -212,7 +212,7 @@ class Validator:
         if diverged:
             predicted = np.zeros(len(output))
         else:
-            predicted = training_set.target.decode(output, self.held_out, self.query_rows)
+            predicted = training_set.target.decode(output, self.validation_units, self.query_rows)
             # Without a cap, one wild prediction could otherwise swamp the mean.
             longest_credible = min(training_set.cap, 2 * training_set.scaler.longest)
             predicted = np.clip(predicted, 0, longest_credible)

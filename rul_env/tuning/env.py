@@ -25,12 +25,15 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
 
     The agent has a continuous position over a lattice of points (L, M), and each step evaluates the nearest point. That
     finds each validation window's M nearest training windows of length L, by dynamic time warping (DTW), trains a
-    network on them, and measures its error. A point that was evaluated before is looked up.
+    network on them, and measures its error. A point that was evaluated before is looked up. The *untuned point* is the
+    one nearest to the L and M that `RULPredictor` would choose.
 
     Action: (ΔL, ΔM), each from -1 to 1. An action of 1 moves `max_move` of the way along that axis of the lattice.
 
-    Observation: L, M, the mean squared error (MSE), Akaike's information criterion (AIC) and the DTW similarity, each
-    scaled to lie from -1 to 1. `info` has them in natural units.
+    Observation: five values from -1 to 1. The first two are the continuous position along the axes of L and M. Then
+    come the nearest point's mean squared error (MSE), Akaike's information criterion (AIC) and DTW similarity. Each of
+    those is tanh(k · ln(value / the untuned point's)), with k = 1, 0.5 and 4, so 0 means "as at the untuned point".
+    `info` has the point and its measures in natural units.
 
     Reward: base + improvement + stability (Eqs. 29-32), with each measure divided by its value at the untuned point.
 

@@ -37,5 +37,5 @@ def aic(n_parameters: int, n_sensors: int, window: int, n_neighbors: int, mse: f
         2 · parameters + sensors · L · M · (ln(2π · mse) + 1).
     """
     n_readings = n_sensors * window * n_neighbors
-    cost_of_a_reading = math.log(2 * math.pi * max(mse, _ROUNDING_MSE)) + 1
-    return 2 * n_parameters + n_readings * cost_of_a_reading
+    cost_per_reading = math.log(2 * math.pi * max(mse, _ROUNDING_MSE)) + 1
+    return 2 * n_parameters + n_readings * cost_per_reading

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +16,8 @@ from rul_predictors.support import cache_dir, check_cap, check_whole, find_devic
 from rul_predictors.validation import Validator
 
 ALGORITHM_VERSION = 1  # Raise it whenever an evaluation's value changes. A test holds the current values.
+# Keys of format 1 include the release that they began with. It stays fixed, so that a run resumes after an upgrade.
+_FIRST_RELEASE = "0.1.0"
 
 
 class Objective:
@@ -132,10 +133,13 @@ class Objective:
 
     @cached_property
     def key(self) -> str:
-        """A hash of everything that an evaluation depends on, apart from L and M. Stores and run folders hold it."""
+        """A hash of the data and settings that an evaluation depends on, apart from L and M. Stores and runs hold it.
+
+        It does not cover the model of processor, which changes how training rounds.
+        """
         ingredients = (
             ALGORITHM_VERSION,
-            version("rul-env"),
+            _FIRST_RELEASE,
             self.fleet.fingerprint,
             self.recipe.fields_read_by(StepSettings),
             self.rul_cap,

@@ -46,6 +46,12 @@ def test_the_shipped_policy_searches_better_than_95_of_100_random_ones():
     assert shipped < np.median(by_chance) / 3
 
 
+def test_an_option_for_one_axis_leaves_the_other_at_the_untuned_point():
+    env = PretrainedPolicy.wrap(bowl_env(110, 5))
+    starts = [env.reset(seed=seed, options={"n_neighbors": 150})[1] for seed in range(4)]
+    assert {(info["window"], info["n_neighbors"]) for info in starts} == {(80, 150)}
+
+
 def test_another_kind_of_file_is_a_clear_error(tmp_path):
     (tmp_path / "policy").write_text("something else")
     with pytest.raises(InputError, match="not a policy"):

@@ -23,7 +23,7 @@ def test_nothing_is_fitted_on_validation_units(make_validator, fleet):
     table = fleet.table.copy()
     table.loc[np.isin(fleet.unit_of_row, [fleet.index(u) for u in validation.units]), list(fleet.sensors)] *= 1.02
     plain, altered = make_validator(fleet), make_validator(replace(fleet, table=table))
-    assert not torch.equal(plain.held_out.values, altered.held_out.values)
+    assert not torch.equal(plain.validation_units.values, altered.validation_units.values)
     assert torch.equal(plain.training_set.scaled.values, altered.training_set.scaled.values)
     torch.testing.assert_close(plain.training_set.attention.state_dict(), altered.training_set.attention.state_dict())
 

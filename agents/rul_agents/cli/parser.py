@@ -81,7 +81,10 @@ COMMANDS = {
             Option("--n-neighbors", type=int, metavar="M", help="similar segments for each query (default: 150)"),
             Option("--level", type=float, default=0.9, help="the share that intervals should cover (default: 0.9)"),
             Option(
-                "--start-from", type=Path, metavar="MODEL", help="fine-tune this model, which may have other sensors"
+                "--start-from",
+                type=Path,
+                metavar="MODEL",
+                help="fine-tune this model, which may have other sensors; its network replaces --network",
             ),
         ],
     ),

@@ -16,12 +16,12 @@ class Fold(NamedTuple):
 
     Attributes:
         number: From 0.
-        held_out: Whether each training row belongs to one of its units. Shape (rows,).
+        has_row: Whether each training row belongs to one of its units. Shape (rows,).
         checked_rows: Evenly spaced rows of its failed units, on which those members are checked.
     """
 
     number: int
-    held_out: np.ndarray
+    has_row: np.ndarray
     checked_rows: np.ndarray
 
 
@@ -44,7 +44,7 @@ def split_into_folds(training_set: TrainingSet, settings: EnsembleSettings) -> l
 
     folds = []
     for number in range(count):
-        held_out = fold_of_row == number
-        checked_rows = spread_evenly(np.flatnonzero(held_out & fleet.in_failed_unit), _MAX_CHECKED_ROWS)
-        folds.append(Fold(number=number, held_out=held_out, checked_rows=checked_rows))
+        has_row = fold_of_row == number
+        checked_rows = spread_evenly(np.flatnonzero(has_row & fleet.in_failed_unit), _MAX_CHECKED_ROWS)
+        folds.append(Fold(number=number, has_row=has_row, checked_rows=checked_rows))
     return folds

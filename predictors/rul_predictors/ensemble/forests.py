@@ -30,7 +30,7 @@ class Forests(NamedTuple):
 def grow_forests(
     training_set: TrainingSet, settings: EnsembleSettings, folds: list[Fold], networks: Ensemble
 ) -> Forests:
-    """Grow the forests, on a sample of the training rows.
+    """Grow the forests, on a uniform sample of the training rows. L, M and the neighbours play no part.
 
     Args:
         training_set: The training units.
@@ -56,7 +56,7 @@ def grow_forests(
             labels = _labels(rows, training_set, networks)
             return Forest.fit(features, labels, settings.trees, training_set.seed)
         labels = _labels(rows, training_set, networks.without_fold(fold.number))
-        kept = ~fold.held_out[rows]
+        kept = ~fold.has_row[rows]
         n_trees = math.ceil(settings.trees / _FOLD_FOREST_DIVISOR)
         return Forest.fit(features[kept], labels[kept], n_trees, training_set.seed)
 

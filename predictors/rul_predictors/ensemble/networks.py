@@ -98,7 +98,11 @@ def _networks_alone(members: list[Member], training_set: TrainingSet) -> Ensembl
 def _plan_members(
     input_settings: InputSettings, settings: EnsembleSettings, window: int, folds: list[Fold]
 ) -> list[_MemberPlan]:
-    """Give each fold its networks. They take turns at being the env's kind and each kind that reads the baseline."""
+    """Give each fold its networks, going round the *kinds* of network in turn.
+
+    The first kind is the one that an env step trains. Each other kind also reads the baseline, and has a window that is
+    a share of L. By default there are 4 kinds and 10 folds of 2 networks, so each fold has 2 of the kinds.
+    """
     kinds = [(window, input_settings)]
     for scale in settings.baseline_scales:
         scaled_window = max(2, round(window * scale))
@@ -128,9 +132,9 @@ def _train_member(
     if pretrained is not None:
         source = pretrained.networks[plan.number % len(pretrained.networks)]
         copy_weights(source, network, same_sensors=pretrained.sensors == training_set.scaler.sensors)
-    member = Member(network, window=plan.window, baseline=plan.input_settings.baseline, fold=plan.fold.number)
+    member = Member(network, window=plan.window, baseline=plan.input_settings.baseline, held_out_fold=plan.fold.number)
 
-    rows = np.flatnonzero(~plan.fold.held_out & (weights > 0))
+    rows = np.flatnonzero(~plan.fold.has_row & (weights > 0))
     if len(rows) == 0:
         raise InputError("all the neighbours lie in held-out units; ask for more, with n_neighbors")
     batch_size = settings.network.batch_size
@@ -161,10 +165,10 @@ def _augmented_examples(
     rows: np.ndarray, plan: _MemberPlan, training_set: TrainingSet, settings: EnsembleSettings, rng: np.random.Generator
 ) -> Examples:
     """Cut and label the windows at these rows, with lives stretched at random and some logs begun late."""
-    stretch = (1 + settings.stretch) ** rng.uniform(-1, 1, len(rows))
+    stretch_factor = (1 + settings.stretch) ** rng.uniform(-1, 1, len(rows))
     first_rows = training_set.draw_late_starts(rows, settings.late_starts, rng)
-    inputs = cut_windows(training_set.scaled, rows, plan.window, plan.input_settings, stretch, first_rows)
-    return training_set.label(rows, inputs, stretch)
+    inputs = cut_windows(training_set.scaled, rows, plan.window, plan.input_settings, stretch_factor, first_rows)
+    return training_set.label(rows, inputs, stretch_factor)
 
 
 def _held_out_rmse(member: Member, fold: Fold, training_set: TrainingSet) -> float:

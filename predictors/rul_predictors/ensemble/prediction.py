@@ -15,24 +15,24 @@ from rul_predictors.signals.windows import Inputs, cut_windows
 from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
-_ROWS_A_JOB = 512
+_ROWS_PER_JOB = 512
 
 
 @dataclass(frozen=True)
 class Member:
-    """One trained network of an ensemble.
+    """One trained network of an ensemble. The trees are kept apart, as one `Forest`.
 
     Attributes:
         network: The network.
         window: The length of the windows that it reads, in sampling steps.
         baseline: Whether it reads the unit's baseline.
-        fold: The fold of training units that it never saw.
+        held_out_fold: The fold of training units that it never saw.
     """
 
     network: nn.Module
     window: int
     baseline: bool
-    fold: int
+    held_out_fold: int
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Ensemble:
         Returns:
             An ensemble that can be tested on that fold.
         """
-        members = [member for member in self.members if member.fold == fold]
+        members = [member for member in self.members if member.held_out_fold == fold]
         return replace(self, members=members, forest=forest)
 
     def predict(self, scaled: ScaledFleet, rows: np.ndarray, first_rows: np.ndarray | None = None) -> np.ndarray:
@@ -82,7 +82,7 @@ class Ensemble:
             return self._predict_chunk(scaled, rows[chunk], first_rows[chunk])
 
         on_cpu = scaled.device.type == "cpu"
-        return np.concatenate(in_threads(predict_chunk, chunks(len(rows), _ROWS_A_JOB), parallel=on_cpu))
+        return np.concatenate(in_threads(predict_chunk, chunks(len(rows), _ROWS_PER_JOB), parallel=on_cpu))
 
     def _predict_chunk(self, scaled: ScaledFleet, rows: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
         inputs_by_kind: dict[tuple[int, bool], Inputs] = {}  # Members of one kind read the same windows.

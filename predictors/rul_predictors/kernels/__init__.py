@@ -5,7 +5,7 @@ tape.
 """
 
 from rul_predictors.kernels.dtw import cpu_dtw, cpu_nearest, gpu_dtw, has_gpu_kernel
-from rul_predictors.kernels.tape.checking import load_tape
+from rul_predictors.kernels.tape.checking import record_checked
 from rul_predictors.kernels.tape.player import TapePlayer
 from rul_predictors.kernels.tape.recorder import UnsupportedNetworkError
 from rul_predictors.kernels.trees import mean_of_trees
@@ -17,6 +17,6 @@ __all__ = [
     "cpu_nearest",
     "gpu_dtw",
     "has_gpu_kernel",
-    "load_tape",
     "mean_of_trees",
+    "record_checked",
 ]

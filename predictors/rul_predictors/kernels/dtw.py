@@ -11,8 +11,8 @@ from rul_predictors.kernels.lanes import WIDTH, to_blocks
 from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
-_QUERIES_A_JOB = 16
-_MAX_BLOCKS_A_JOB = 32
+_QUERIES_PER_JOB = 16
+_MAX_BLOCKS_PER_JOB = 32
 _MIN_JOBS = 8
 
 
@@ -39,8 +39,8 @@ def cpu_dtw(queries: np.ndarray, candidates: np.ndarray, weights: np.ndarray) ->
         blocks = to_blocks(_by_sensor(candidates[chunk]))
         dtw_compiled.scan(query_curves, blocks, weights, distances, chunk.start)
 
-    blocks_a_job = int(np.clip(len(candidates) // (_MIN_JOBS * WIDTH), 1, _MAX_BLOCKS_A_JOB))
-    in_threads(scan, chunks(len(candidates), blocks_a_job * WIDTH))
+    blocks_per_job = int(np.clip(len(candidates) // (_MIN_JOBS * WIDTH), 1, _MAX_BLOCKS_PER_JOB))
+    in_threads(scan, chunks(len(candidates), blocks_per_job * WIDTH))
     return distances
 
 
@@ -87,7 +87,7 @@ def cpu_nearest(
         indices[chunk] = np.take_along_axis(indices[chunk], order, axis=1)
         distances[chunk] = np.take_along_axis(distances[chunk], order, axis=1)
 
-    in_threads(search, chunks(len(queries), _QUERIES_A_JOB))
+    in_threads(search, chunks(len(queries), _QUERIES_PER_JOB))
     return indices, distances
 
 

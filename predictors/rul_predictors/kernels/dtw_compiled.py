@@ -117,7 +117,10 @@ def scan(queries: np.ndarray, blocks: np.ndarray, weights: np.ndarray, distances
 
 @inlined
 def _fill_weights(query_keys: np.ndarray, block_keys: np.ndarray, weights: np.ndarray) -> Lanes:
-    """Put the numerators of Eq. 21's softmax in `weights` (sensors, WIDTH), and return 1 over its denominator."""
+    """Put the numerators of Eq. 21's softmax in `weights` (sensors, WIDTH), and return 1 over its denominator.
+
+    This repeats `sensor_weights` in `similarity/attention.py`. Keys are bounded there, so `exp` cannot overflow.
+    """
     sensors, key_size = query_keys.shape
     denominator = splat(0)
     for sensor in range(sensors):

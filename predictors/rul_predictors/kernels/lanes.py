@@ -175,8 +175,8 @@ def any_at_most(_: object, value: _LanesType, limit: _LanesType) -> _Definition:
 
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
         at_most = builder.fcmp_ordered("<=", args[0], args[1])
-        one_bit_a_lane = ir.IntType(WIDTH)
-        return builder.icmp_unsigned("!=", builder.bitcast(at_most, one_bit_a_lane), one_bit_a_lane(0))
+        one_bit_per_lane = ir.IntType(WIDTH)
+        return builder.icmp_unsigned("!=", builder.bitcast(at_most, one_bit_per_lane), one_bit_per_lane(0))
 
     return types.boolean(value, limit), emit
 

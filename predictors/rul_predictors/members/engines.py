@@ -140,7 +140,7 @@ class TapeEngine:
     """
 
     def __init__(self, network: nn.Module, shape: InputShape, seed: int) -> None:
-        self._player = kernels.load_tape(network, squared_errors, Batch.part_shapes(shape))
+        self._player = kernels.record_checked(network, squared_errors, Batch.part_shapes(shape))
         self._rng = np.random.default_rng(seed)
 
         flat = nn.utils.parameters_to_vector(network.parameters()).detach()

@@ -12,7 +12,8 @@ from rul_predictors.settings import InputSettings
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.windows import cut_windows
 
-MAX_ROWS = 12_000  # With no more training rows than this, a tree's nodes can be counted in 16 bits.
+# The rows that trees are grown on, which bounds their time and size. Above 49,000, `Forest.skip` would outgrow 16 bits.
+MAX_ROWS = 12_000
 _SPANS = (0.05, 0.15, 0.3, 0.5)  # The lengths of the windows that features come from, as shares of the median life.
 
 
@@ -34,19 +35,19 @@ def tree_features(
         float32, shape (N, features).
     """
     four_points = replace(settings, points=4, baseline=True)
-    levels_and_trends = []
+    inputs_by_span = []
     for span in _SPANS:
         window = max(2, round(span * scaled.life))
-        inputs = cut_windows(scaled.linear, rows, window, four_points, first_rows=first_rows)
+        inputs_by_span.append(cut_windows(scaled.linear, rows, window, four_points, first_rows=first_rows))
+
+    shortest = inputs_by_span[0]
+    drift = shortest.windows.mean(dim=1) - shortest.baseline
+    columns = [shortest.age, shortest.baseline, drift]
+    for inputs in inputs_by_span:
         level = inputs.windows.mean(dim=1)
         earlier_half = inputs.windows[:, :2].mean(dim=1)
         later_half = inputs.windows[:, 2:].mean(dim=1)
-        levels_and_trends += [level, later_half - earlier_half]
-
-    # The age and the baseline are the same for every span.
-    latest_level = levels_and_trends[0]
-    drift = latest_level - inputs.baseline
-    columns = [inputs.age, inputs.baseline, drift, *levels_and_trends]
+        columns += [level, later_half - earlier_half]
     if settings.age:
         age_in_lives = scaled.ages[rows, None].clamp(min=0).float() / scaled.life
         columns.append(drift / (age_in_lives + HEAD_START))
@@ -85,8 +86,8 @@ class Forest:
         """
         from sklearn.ensemble import ExtraTreesRegressor  # It is slow to import, and prediction does not need it.
 
-        features_a_split = round(2 * features.shape[1] ** 0.5)
-        regressor = ExtraTreesRegressor(n_trees, max_features=features_a_split, min_samples_leaf=3, random_state=seed)
+        features_per_split = round(2 * features.shape[1] ** 0.5)
+        regressor = ExtraTreesRegressor(n_trees, max_features=features_per_split, min_samples_leaf=3, random_state=seed)
         regressor.fit(features, labels)
         trees = [estimator.tree_ for estimator in regressor.estimators_]
 

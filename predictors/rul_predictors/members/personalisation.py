@@ -9,7 +9,7 @@ import numpy as np
 from rul_predictors.members.training_set import MAX_QUERIES, TrainingSet, sample_failed_rows
 from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
 from rul_predictors.signals.windows import cut_windows
-from rul_predictors.similarity.retrieval import Neighbors, Segments
+from rul_predictors.similarity.retrieval import Neighbors, UnitWindows
 from rul_predictors.support.indexing import spread_evenly
 
 _MAX_UNITS_IN_SERVICE = 1024  # Beyond this, evenly spaced ones stand for the rest.
@@ -88,7 +88,7 @@ def row_weights(
     return candidate_weights[next_candidate]
 
 
-def _queries(training_set: TrainingSet, window: int, in_service: ScaledFleet | None) -> Segments:
+def _queries(training_set: TrainingSet, window: int, in_service: ScaledFleet | None) -> UnitWindows:
     if in_service is None:
         source = training_set.scaled
         rows = sample_failed_rows(training_set.fleet, MAX_QUERIES)
@@ -99,4 +99,4 @@ def _queries(training_set: TrainingSet, window: int, in_service: ScaledFleet | N
         # A unit in service may be in the training data too, and must not be its own neighbour.
         units = duplicate_units(training_set.scaled, source, rows)
     inputs = cut_windows(source, rows, window, training_set.settings.inputs)
-    return Segments(inputs.windows, units)
+    return UnitWindows(inputs.windows, units)

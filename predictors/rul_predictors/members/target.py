@@ -10,6 +10,7 @@ from rul_predictors.signals.scaled import ScaledFleet
 # long that is, and its RUL could not be recovered.
 HEAD_START = 0.2
 _MAX_SHARE_LEFT = 0.95  # The RUL grows without bound as the share nears 1.
+_MIN_SHARE_LEFT = -1  # Any share below 0 means that failure is overdue. This only keeps a wild output in bounds.
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Target:
     scale: float
 
     def encode(
-        self, rul: np.ndarray, scaled: ScaledFleet, rows: np.ndarray, stretch: np.ndarray | float = 1
+        self, rul: np.ndarray, scaled: ScaledFleet, rows: np.ndarray, stretch_factor: np.ndarray | float = 1
     ) -> np.ndarray:
         """Turn RUL into the target.
 
@@ -34,14 +35,14 @@ class Target:
             rul: In sampling steps. Shape (N,).
             scaled: The units, for their ages.
             rows: The row that each RUL belongs to. Shape (N,).
-            stretch: Takes each unit to be this many times as old.
+            stretch_factor: Takes each unit to be this many times as old.
 
         Returns:
             Shape (N,).
         """
         if not self.by_age:
             return rul / self.scale
-        lived = _time_lived(scaled, rows, stretch)
+        lived = _time_lived(scaled, rows, stretch_factor)
         return 2 * rul / (rul + lived)
 
     def decode(self, output: np.ndarray, scaled: ScaledFleet, rows: np.ndarray) -> np.ndarray:
@@ -57,11 +58,11 @@ class Target:
         """
         if not self.by_age:
             return output * self.scale
-        share_left = np.clip(output / 2, -1, _MAX_SHARE_LEFT)
-        lived = _time_lived(scaled, rows, stretch=1)
+        share_left = np.clip(output / 2, _MIN_SHARE_LEFT, _MAX_SHARE_LEFT)
+        lived = _time_lived(scaled, rows, stretch_factor=1)
         return lived * share_left / (1 - share_left)
 
 
-def _time_lived(scaled: ScaledFleet, rows: np.ndarray, stretch: np.ndarray | float) -> np.ndarray:
-    ages = scaled.ages[rows].clamp(min=0).cpu().numpy()
-    return ages * stretch + HEAD_START * scaled.life
+def _time_lived(scaled: ScaledFleet, rows: np.ndarray, stretch_factor: np.ndarray | float) -> np.ndarray:
+    ages = scaled.ages[rows].clamp(min=0).cpu().numpy()  # A log may begin before the scaler's origin.
+    return ages * stretch_factor + HEAD_START * scaled.life

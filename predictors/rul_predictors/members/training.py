@@ -14,7 +14,8 @@ from rul_predictors.settings import NetworkSettings
 from rul_predictors.signals.windows import Inputs
 
 _PREDICTION_BATCH = 512
-_WARM_UP_SHARE = 0.05
+_WARM_UP_SHARE = 0.05  # The rate climbs over about this share of the training,
+_WARM_UP_START = 0.1  # from this share of its highest.
 _FIRST_RESTART = 10  # epochs
 _RESTARTS_FLOOR = 1e-6
 
@@ -39,7 +40,7 @@ def learning_rate(settings: NetworkSettings, progress: float, epoch: float) -> f
         period = _FIRST_RESTART * 2**restarts
         into_period = epoch + _FIRST_RESTART - period
         return _RESTARTS_FLOOR + (highest - _RESTARTS_FLOOR) * (1 + math.cos(math.pi * into_period / period)) / 2
-    warm_up = 0.1 + progress / _WARM_UP_SHARE
+    warm_up = _WARM_UP_START + progress / _WARM_UP_SHARE
     decay = (1 + math.cos(math.pi * progress)) / 2
     return highest * min(warm_up, decay)
 
@@ -116,14 +117,14 @@ def train(
     else:
         engine = choose_engine(network, settings.architecture, shape, device, seed)
     optimizer = torch.optim.AdamW(engine.parameters, weight_decay=settings.weight_decay, fused=True)
-    batches_an_epoch = math.ceil(len(examples.labels) / settings.batch_size)
+    batches_per_epoch = math.ceil(len(examples.labels) / settings.batch_size)
 
     with engine.running():
         for n, batch in enumerate(draw_batches(examples, settings, batches, seed)):
-            optimizer.param_groups[0]["lr"] = learning_rate(settings, n / batches, n / batches_an_epoch)
+            optimizer.param_groups[0]["lr"] = learning_rate(settings, n / batches, n / batches_per_epoch)
             engine.backward(batch)
             optimizer.step()
-            epoch_ended = (n + 1) % batches_an_epoch == 0 or n + 1 == batches
+            epoch_ended = (n + 1) % batches_per_epoch == 0 or n + 1 == batches
             if early_stopping and epoch_ended and early_stopping.should_stop(network):
                 break
 

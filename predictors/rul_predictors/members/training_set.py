@@ -13,14 +13,16 @@ from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.windows import Inputs, cut_windows
 from rul_predictors.similarity.attention import SensorAttention, train_attention
-from rul_predictors.similarity.retrieval import Neighbors, Segments, find_neighbors
+from rul_predictors.similarity.retrieval import Neighbors, UnitWindows, find_neighbors
 from rul_predictors.support.indexing import spread_evenly
 
 MAX_CANDIDATES = 16_384  # A fleet with more rows offers evenly spaced ones as neighbours.
 MAX_QUERIES = 256
+_SAMPLE_ROWS = 16_384  # The sensors' noise and weights are estimated from at most this many evenly spaced rows.
 _MAX_VALUES = 2**25  # In one set of windows, which is 128 MiB of float32.
 _MIN_WINDOWS = 1024
-_TYPICAL_POINTS = 64  # For sizing the candidates, where a window's points depend on an L that is not yet known.
+# With `points=None` a window has L points. The candidates must be the same for every L, so we size them for this.
+_TYPICAL_POINTS = 64
 
 # The sensor weights are learnt on windows of one form, whatever the networks read.
 _ATTENTION_INPUTS = InputSettings(points=12, smooth=True, age=False, baseline=False)
@@ -80,25 +82,26 @@ class TrainingSet:
     @cached_property
     def sensor_noise(self) -> np.ndarray:
         """The standard deviation of each sensor about its trend, in scaled units. Shape (sensors,)."""
-        rows = spread_evenly(np.arange(1, len(self.fleet.time)), MAX_CANDIDATES)
+        rows = spread_evenly(np.arange(1, len(self.fleet.time)), _SAMPLE_ROWS)
         changes = self.scaled.values[rows] - self.scaled.values[rows - 1]
         median_change = np.median(changes.abs().cpu().numpy(), axis=0)
-        return median_change * 1.05  # The ratio of the two for Gaussian noise.
+        # With Gaussian noise, the median change between two readings is 0.95 standard deviations.
+        return median_change * 1.05
 
     @cached_property
     def attention(self) -> SensorAttention | None:
-        """The sensor weights of Attention-DTW, or None for equal ones. They are learnt on first use, for every L."""
+        """The sensor weights of Attention-DTW, or None for equal ones. The first use trains them, once for every L."""
         if self.settings.neighbors == "equal":
             return None
         rng = np.random.default_rng(self.seed)
-        groups = rng.choice(sample_failed_rows(self.fleet, MAX_CANDIDATES), (_ATTENTION_GROUPS, _ATTENTION_GROUP_SIZE))
+        groups = rng.choice(sample_failed_rows(self.fleet, _SAMPLE_ROWS), (_ATTENTION_GROUPS, _ATTENTION_GROUP_SIZE))
 
-        # Each group has its own window length, from 10% to 75% of the median life. One call cuts them all: a window of
-        # a whole life, on a unit that is stretched by 1 / share, covers that share of a life.
+        # Each group has its own window length, from 10% to 75% of the median life. `cut_windows` takes only one length,
+        # but it divides that by each window's stretch factor. So we ask for a whole life, and a factor of 1 / share.
         shares_of_life = rng.uniform(0.1, 0.75, _ATTENTION_GROUPS)
-        stretch = 1 / np.repeat(shares_of_life, _ATTENTION_GROUP_SIZE)
+        stretch_factor = 1 / np.repeat(shares_of_life, _ATTENTION_GROUP_SIZE)
         whole_life = max(2, round(self.scaler.life))
-        inputs = cut_windows(self.scaled, groups.ravel(), whole_life, _ATTENTION_INPUTS, stretch=stretch)
+        inputs = cut_windows(self.scaled, groups.ravel(), whole_life, _ATTENTION_INPUTS, stretch_factor=stretch_factor)
 
         return train_attention(
             windows=inputs.windows.unflatten(0, groups.shape),
@@ -141,7 +144,7 @@ class TrainingSet:
         """
         return cut_windows(self.scaled, self.candidate_rows, window, self.settings.inputs)
 
-    def find_neighbors(self, queries: Segments, candidates: Inputs, count: int) -> Neighbors:
+    def find_neighbors(self, queries: UnitWindows, candidates: Inputs, count: int) -> Neighbors:
         """Find each query's nearest candidates by Attention-DTW (Eq. 23).
 
         Args:
@@ -152,10 +155,10 @@ class TrainingSet:
         Returns:
             The neighbours, as positions in `candidate_rows`.
         """
-        segments = Segments(candidates.windows, units=self.fleet.unit_of_row[self.candidate_rows])
-        return find_neighbors(queries, segments, self.attention, count)
+        tagged = UnitWindows(candidates.windows, units=self.fleet.unit_of_row[self.candidate_rows])
+        return find_neighbors(queries, tagged, self.attention, count)
 
-    def label(self, rows: np.ndarray, inputs: Inputs, stretch: np.ndarray | float = 1) -> Examples:
+    def label(self, rows: np.ndarray, inputs: Inputs, stretch_factor: np.ndarray | float = 1) -> Examples:
         """Label windows with the RUL at their last rows (Eq. 24).
 
         A running unit's label is only a lower bound, unless it already reaches the cap.
@@ -163,14 +166,14 @@ class TrainingSet:
         Args:
             rows: Each window's last row. Shape (N,).
             inputs: The windows.
-            stretch: What they were cut with.
+            stretch_factor: The same that they were cut with.
 
         Returns:
             The examples, on the set's device.
         """
-        rul = self.remaining[rows] * stretch
+        rul = self.remaining[rows] * stretch_factor
         censored = ~self.fleet.in_failed_unit[rows] & (rul < self.cap)
-        labels = self.target.encode(np.minimum(rul, self.cap), self.scaled, rows, stretch)
+        labels = self.target.encode(np.minimum(rul, self.cap), self.scaled, rows, stretch_factor)
         return Examples(
             inputs=inputs,
             labels=torch.as_tensor(labels, dtype=torch.float32, device=self.scaled.device),

@@ -16,6 +16,14 @@ _CHOICES = {
 }
 _MINIMUMS = {
     "points": 2,
+    "background": 0,
+    "stretch": 0,
+    "late_starts": 0,
+    "noise": 0,
+    "baseline_noise": 0,
+    "learning_rate": 0,
+    "quick_rate": 0,
+    "weight_decay": 0,
     "batches": 1,
     "epochs": 1,
     "quick_batches": 1,
@@ -48,8 +56,8 @@ class Recipe:
         neighbors: How the personalised set of training windows is chosen. "attention" takes each query's M nearest
             under learnt sensor weights, and "equal" under equal ones. "random" takes as many windows at random, and
             "all" takes every window.
-        background: How often a window outside the personalised set is drawn, relative to one inside. 0 trains on
-            neighbours alone, and 1 ignores them. Final fit only.
+        background: How often a network draws a window outside the personalised set, relative to one inside. 0 trains
+            on neighbours alone, and 1 ignores them. Trees draw all rows alike. Final fit only.
         stretch: Each training example is read as if its unit had lived up to this share longer or shorter. Final fit
             only.
         late_starts: The share of training examples whose unit's early rows are hidden, as when a log begins in
@@ -58,7 +66,8 @@ class Recipe:
         baseline_noise: The noise that is added to the baseline in training, in scaled units. It keeps a network from
             recognising a training unit by its baseline.
         batches: The batches that each network of the final fit trains for.
-        epochs: If set, replaces `batches` by this many passes over the network's training rows.
+        epochs: If set, replaces `batches` by as many as this many passes over the network's training rows would take.
+            The batches come from a sample of at most 32,768 windows, so in a larger fleet some rows go unseen.
         quick_batches: The batches that the network of an env step trains for.
         quick_rate: An env step's learning rate, as a share of `learning_rate`. A lower one gives steadier results.
         batch_size: The windows in a batch.
@@ -66,8 +75,9 @@ class Recipe:
         weight_decay: AdamW's weight decay.
         schedule: How the learning rate changes. "cosine" warms up and then falls to 0, "restarts" is a cosine with
             warm restarts, and "constant" does not change.
-        patience: If set, a network stops after this many epochs with no gain on its held-out units, and keeps its
-            best weights. Final fit only.
+        patience: If set, a network is checked on its held-out units after each pass over its sample of windows. It
+            stops after this many checks with no gain, and keeps its best weights. The intervals are calibrated on the
+            same units, so they become a little optimistic. Final fit only.
         folds: The groups that the final fit splits the units into. Each network is trained without one of them.
         trained_folds: If set, networks are trained for only this many of the folds.
         networks_a_fold: The networks that the final fit trains for each fold.
@@ -77,7 +87,7 @@ class Recipe:
             leaves the networks alone.
 
     Raises:
-        InputError: If a choice is unknown, or a count is too small.
+        InputError: If a choice is unknown, or a number is too small.
 
     Example:
         >>> print(Recipe(batches=2000, trees=0))

@@ -9,6 +9,15 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
 from rul_predictors.signals.scaling import Scaler, is_wild
 
+# Time is taken to be in another unit, and refused, beyond either of these multiples.
+_MAX_AGE = 10  # Of the longest training history.
+_MAX_ROW_DENSITY = 20  # Of the training fleet's rows per unit of time.
+# A sampling step outside this range, as a multiple of the training fleet's, gives a warning.
+_MIN_STEP = 0.4
+_MAX_STEP = 2.5
+# A sensor is taken to be on another scale if it reads this many times less than in any training unit.
+_MAX_SHRINKAGE = 8
+
 
 def check_like_training(fleet: Fleet, scaler: Scaler) -> None:
     """Check a fleet's columns, clock and sensors against those of training.
@@ -71,8 +80,8 @@ def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> None:
     """Refuse times that must be in another unit, and warn of those that may be."""
     ages = scaler.ages(fleet)
     has_steps = fleet.lengths.max() > 1
-    far_too_old = ages.max() > 10 * scaler.longest
-    far_too_dense = has_steps and fleet.step < scaler.step / 20
+    far_too_old = ages.max() > _MAX_AGE * scaler.longest
+    far_too_dense = has_steps and fleet.step < scaler.step / _MAX_ROW_DENSITY
     if far_too_old or far_too_dense:
         row = int(ages.argmax())
         unit = fleet.units[fleet.unit_of_row[row]]
@@ -80,7 +89,7 @@ def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> None:
             f"{fleet.name}: unit {unit!r} reaches time {fleet.time[row]:g} in steps of {fleet.step:g}; training lives "
             f"reached {scaler.longest * scaler.step:g} in steps of {scaler.step:g}. Is time in another unit?"
         )
-    if has_steps and not 0.4 < fleet.step / scaler.step < 2.5:
+    if has_steps and not _MIN_STEP < fleet.step / scaler.step < _MAX_STEP:
         warnings.warn(
             f"{fleet.name}: rows are {fleet.step:g} apart in time, but were {scaler.step:g} apart in training. "
             "If time is in another unit, convert it first",
@@ -126,7 +135,7 @@ def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np
     smallest_in_training = scaler.magnitude[0]
     never_near_zero = (np.abs(scaler.centre[:, 0]) > 3 * scaler.spread).all(axis=0)
     past_mid_life = readings > scaler.life / 2
-    too_small = (size < smallest_in_training / 8) & (never_near_zero | past_mid_life)
+    too_small = (size < smallest_in_training / _MAX_SHRINKAGE) & (never_near_zero | past_mid_life)
 
     enough_rows = (fleet.lengths > 2)[:, None]
     unusable = no_good_reading | (enough_rows & (mostly_wild | too_small))

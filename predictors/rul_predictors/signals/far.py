@@ -77,5 +77,6 @@ def far_matrix(count: int, points: int) -> np.ndarray:
     span = max(4, round(_SPAN * count))
     lowess = lowess_matrix(count, min(span, count))
     times = np.linspace(0, count - 1, points)
-    spline = spline_matrix(count, times, penalty=(_STIFFNESS * count) ** 4)
+    penalty = (_STIFFNESS * count) ** 4  # A cubic spline smooths over about the fourth root of its penalty.
+    spline = spline_matrix(count, times, penalty)
     return spline @ lowess

@@ -182,8 +182,9 @@ def _age_shifts(ages: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return a whole number for each unit, which moves its ages past the shifted ages of all the units before it."""
     first_ages = ages[offsets[:-1]]
     last_ages = ages[offsets[1:] - 1]
-    room = last_ages - first_ages + 2
-    starts = np.cumsum(room + 1) - room
+    room = last_ages - first_ages + 2  # Its log, the step before its first row, and a step for rounding the shift up.
+    ends = np.cumsum(room + 1)  # One more step lies between each two units.
+    starts = ends - room
     return np.ceil(starts - first_ages)
 
 

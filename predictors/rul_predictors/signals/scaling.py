@@ -20,7 +20,7 @@ _QUANTILE_LEVELS = np.linspace(0.002, 0.998, 65)  # Normal scores are interpolat
 class Scaler:
     """All that is learnt from the training units' raw readings and clocks.
 
-    A reading is scaled in three steps: `standardise`, `clean` and `normal_scores`. `ages` scales the time.
+    Networks read `normal_scores(clean(fleet))`, and `clean` begins with `standardise`. `ages` scales the time.
 
     Attributes:
         sensors: The sensors that vary in training. They are the last axis of each array here.
@@ -35,7 +35,8 @@ class Scaler:
         step: The sampling step, in that unit.
         life: The median life, in sampling steps.
         longest: The longest history, in sampling steps.
-        origin: The time at which every unit is new. None if each is new at its own first row.
+        origin: The time at which units count as new. A unit that starts earlier has ages below 1 at first. None if
+            each unit is new at its own first row.
     """
 
     sensors: list[str]
@@ -66,7 +67,7 @@ class Scaler:
             InputError: If no sensor varies.
         """
         if not settings.by_condition:
-            fleet = replace(fleet, settings=())
+            fleet = replace(fleet, settings=())  # With no setting columns, all the rows are in one condition.
         readings = _without_wild(fleet.table[list(fleet.sensors)])
         conditions = Conditions.fit(fleet, readings)
         centre, residuals_by_condition = _fit_centres(fleet, readings, conditions)
@@ -139,7 +140,8 @@ class Scaler:
         values = self.standardise(fleet)
         values[is_wild(values, self.limits)] = np.nan
 
-        # A value may pass the usual range by half its width. For a sensor that is nearly always at rest, by 4.
+        # A value may pass the usual range by half its width. If that has no width, as for a sensor that is nearly
+        # always at rest, it may pass it by 4 standard deviations.
         low, high = self.limits
         margin = np.where(high > low, (high - low) / 2, 4)
         values = np.clip(values, low - margin, high + margin)

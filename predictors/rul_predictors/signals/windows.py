@@ -1,7 +1,8 @@
 """Cutting what a network reads out of a unit's history, using no row after the window's end.
 
-A window is divided into equal bins, and FAR smooths the bins' means into points. The cost does not depend on the
-window's length. Time before a unit's first row is filled with its *baseline*: the mean of its first readings.
+A window is divided into equal bins, and FAR smooths the bins' means into points. For a fixed number of points, the
+cost does not depend on the window's length. Time before a unit's first row is filled with its *baseline*: the mean of
+its first readings. With `smooth=False`, each point is one raw reading, and the first row stands for earlier time.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
 BASELINE_SHARE = 0.1  # The baseline is the mean over this share of the median life.
-_BINS_PER_POINT = 3
+BINS_PER_POINT = 3
 _AGE_VALUES = 2
 # The windows that are cut at once hold about this many values. On the CPU, that keeps them in its cache.
 _CPU_CHUNK = 2**17
@@ -106,7 +107,7 @@ def cut_windows(
     rows: np.ndarray,
     window: int,
     settings: InputSettings,
-    stretch: np.ndarray | None = None,
+    stretch_factor: np.ndarray | None = None,
     first_rows: np.ndarray | None = None,
 ) -> Inputs:
     """Cut the windows that end at given rows.
@@ -116,25 +117,25 @@ def cut_windows(
         rows: Each window's last row. Shape (N,).
         window: L, in sampling steps.
         settings: What a network reads.
-        stretch: Reads each window's unit as if it had lived this many times as long. Shape (N,).
+        stretch_factor: Reads each window's unit as if it had lived this many times as long. Shape (N,).
         first_rows: Reads each window's unit as if its log began at this row. Shape (N,).
 
     Returns:
         The N windows and their context, on the fleet's device.
     """
-    if stretch is None:
-        stretch = np.ones(len(rows))
+    if stretch_factor is None:
+        stretch_factor = np.ones(len(rows))
     if first_rows is None:
         first_rows = scaled.first_rows_of(rows)
     histories = _Histories(
         scaled=scaled,
         first_rows=torch.as_tensor(first_rows, device=scaled.device),
         last_rows=torch.as_tensor(rows, device=scaled.device),
-        stretch=torch.as_tensor(stretch, device=scaled.device)[:, None],
+        stretch_factor=torch.as_tensor(stretch_factor, device=scaled.device)[:, None],
     )
 
     sensors, points, _ = input_shape(settings, scaled.n_sensors, window)
-    bins = _BINS_PER_POINT * points if settings.points else window
+    bins = BINS_PER_POINT * points if settings.points else window
     inputs = Inputs(
         windows=scaled.values.new_empty(len(rows), points, sensors),
         age=scaled.values.new_empty(len(rows), _AGE_VALUES if settings.age else 0),
@@ -166,10 +167,10 @@ class _Histories:
     scaled: ScaledFleet
     first_rows: Tensor  # (N,)
     last_rows: Tensor  # (N,)
-    stretch: Tensor  # (N, 1)
+    stretch_factor: Tensor  # (N, 1)
 
     def take(self, chunk: slice) -> Self:
-        return type(self)(self.scaled, self.first_rows[chunk], self.last_rows[chunk], self.stretch[chunk])
+        return type(self)(self.scaled, self.first_rows[chunk], self.last_rows[chunk], self.stretch_factor[chunk])
 
     @cached_property
     def start(self) -> Tensor:
@@ -184,39 +185,50 @@ class _Histories:
     @cached_property
     def baseline(self) -> Tensor:
         """The mean of the first readings. Shape (N, 1, sensors)."""
-        duration = (BASELINE_SHARE * self.scaled.life / self.stretch).clamp(min=1)
+        duration = (BASELINE_SHARE * self.scaled.life / self.stretch_factor).clamp(min=1)
         stop = torch.minimum(self.end, self.start + duration)  # A young unit's baseline reads no later row.
         integrals = self.scaled.integral(torch.cat([self.start, stop], dim=1), self.first_rows, self.last_rows)
         return integrals.diff(dim=1) / (stop - self.start)[..., None]
 
     def age_context(self) -> Tensor:
         """Return `Inputs.age`. Shape (N, 2)."""
-        age_now = 2 * self.end * self.stretch / self.scaled.life - 1
-        age_at_start = 2 * self.start * self.stretch / self.scaled.life
+        age_now = 2 * self.end * self.stretch_factor / self.scaled.life - 1
+        age_at_start = 2 * self.start * self.stretch_factor / self.scaled.life
         return torch.cat([age_now, age_at_start], dim=1)
 
     def smoothed_windows(self, window: int, bins: int, points: int) -> Tensor:
-        """Apply FAR to the means of equal bins. Shape (N, points, sensors)."""
-        length = window / self.stretch
-        edges = self._ages_before_end(length, bins + 1)
-        logged_edges = torch.maximum(edges, self.start)
-        integrals = self.scaled.integral(logged_edges, self.first_rows, self.last_rows)
+        """Apply FAR to the means of equal bins. Shape (N, points, sensors).
 
-        # A bin's sum is the difference of the integrals at its edges. One matrix takes those differences, then FAR.
+        In plain form, where the integral follows the baseline for any time before the log began:
+
+            bin_means = diff(integral at the bins' edges) / bin_width
+            windows = far_matrix @ bin_means
+
+        All of that is linear. So the logged part and the baseline's part are smoothed apart and then added, and the
+        division comes last, which spares two passes over the largest array.
+        """
+        length = window / self.stretch_factor  # (N, 1)
+        edges = self._ages_before_end(length, bins + 1)  # (N, bins + 1)
         differences = np.diff(np.eye(bins + 1), axis=0)
-        edges_to_points = torch.as_tensor(far_matrix(bins, points) @ differences, device=self.scaled.device)
+        diff_then_far = far_matrix(bins, points) @ differences  # (points, bins + 1)
+        edges_to_points = torch.as_tensor(diff_then_far, device=self.scaled.device)
+
+        # The logged part. An edge before the log's start is moved up to it, so that earlier time adds nothing.
+        logged_edges = torch.maximum(edges, self.start)
+        integrals = self.scaled.integral(logged_edges, self.first_rows, self.last_rows)  # (N, bins + 1, sensors)
         windows = edges_to_points @ integrals
 
-        # Before the log began, the sensors are taken to have stood at their baseline.
-        unlogged_time = (edges - logged_edges) @ edges_to_points.T
-        windows.addcmul_(unlogged_time[..., None], self.baseline)
+        # The baseline's part. Its integral at an edge is the baseline times the edge's distance from the log's start.
+        before_start = edges - logged_edges  # (N, bins + 1), negative before the log and 0 within it
+        weight_of_baseline = before_start @ edges_to_points.T  # (N, points)
+        windows.addcmul_(weight_of_baseline[..., None], self.baseline)  # += weight * baseline, with no copy
 
-        bins_a_step = bins / length  # This turns the bins' sums into their means.
-        return windows.mul_(bins_a_step[..., None])
+        bins_per_step = bins / length  # 1 / bin_width
+        return windows.mul_(bins_per_step[..., None])
 
     def raw_windows(self, window: int, points: int) -> Tensor:
         """Pick the readings at evenly spaced ages. Shape (N, points, sensors)."""
-        length = window / self.stretch
+        length = window / self.stretch_factor
         ages = self._ages_before_end(length - 1, points)
         rows = self.scaled.rows_at(ages, self.first_rows, self.last_rows)
         return self.scaled.values[rows]

@@ -2,6 +2,9 @@
 
 A small network gives each sensor of a window a short vector, its *key*. When two windows are compared, a sensor's
 weight grows with the dot product of its two keys.
+
+`sensor_weights` is the plain form of Eq. 21. For speed it is repeated in two places, which must change with it:
+`train_attention` here, and `_fill_weights` in `kernels/dtw_compiled.py`, which is the one that CPU retrieval runs.
 """
 
 import numpy as np
@@ -15,9 +18,13 @@ KEY_SIZE = 2
 _SUMMARY_SIZE = 4  # A curve is summed up by the means of its quarters, so that one network serves any length.
 _HIDDEN_SIZE = 8
 _MAX_KEY_SHIFT = 0.5  # How far a window's readings can move its sensor's key.
+# With this, a key's values stay within ±3 and a dot product within ±18. The CPU kernel's softmax relies on that.
 _MAX_KEY_OFFSET = 2.5
 
 _TRAINING_STEPS = 64
+_LEARNING_RATE = 0.04  # High, since the training is so short.
+_FIRST_LOG_SHARPNESS = 2.5  # At first, a window that is further by 0.08 per point counts e times less.
+_IGNORED = -1e4  # A closeness that the softmax turns into a weight of 0.
 _ENTROPY_BONUS = 0.08  # It keeps the weights from collapsing onto one sensor.
 
 
@@ -105,8 +112,10 @@ def train_attention(windows: Tensor, rul: Tensor, units: np.ndarray) -> SensorAt
     labels = labels.float().cpu()
 
     attention = SensorAttention(sensors=windows.shape[3])
-    log_sharpness = nn.Parameter(torch.tensor(2.5))  # How much more the nearest windows count.
-    optimizer = torch.optim.AdamW([*attention.parameters(), log_sharpness], lr=0.04, weight_decay=0.01, fused=True)
+    log_sharpness = nn.Parameter(torch.tensor(_FIRST_LOG_SHARPNESS))  # How much more the nearest windows count.
+    optimizer = torch.optim.AdamW(
+        [*attention.parameters(), log_sharpness], lr=_LEARNING_RATE, weight_decay=0.01, fused=True
+    )
     for step in range(_TRAINING_STEPS):
         group = step % len(groups)
 
@@ -116,7 +125,7 @@ def train_attention(windows: Tensor, rul: Tensor, units: np.ndarray) -> SensorAt
         weights = log_weights.exp()
 
         closeness = -log_sharpness.exp() * (weights * distances[group]).sum(dim=0)
-        closeness = closeness.masked_fill(same_unit[group], -1e4)
+        closeness = closeness.masked_fill(same_unit[group], _IGNORED)
         predicted = closeness.softmax(dim=1) @ labels[group]
         error = (predicted - labels[group]).square().mean()
         entropy = -(weights * log_weights).sum(dim=0).mean()
@@ -129,7 +138,7 @@ def train_attention(windows: Tensor, rul: Tensor, units: np.ndarray) -> SensorAt
 
 
 def _distances_by_sensor(windows: Tensor) -> Tensor:
-    """Return each sensor's DTW distance for each point, between all pairs of N windows. Shape (sensors, N, N)."""
+    """Return each sensor's DTW distance per point, between all pairs of N windows. Shape (sensors, N, N)."""
     by_sensor = [attention_dtw(curves, curves, weights=1) for curves in windows.split(1, dim=2)]
     points = windows.shape[1]
     return torch.stack(by_sensor) / points

@@ -12,10 +12,10 @@ from rul_predictors.similarity.dtw import attention_dtw, to_float32
 from rul_predictors.support.indexing import chunks
 
 NO_UNIT = -1  # The unit of a query that is not one of the training units.
-_MAX_VALUES_A_SCAN = 2**25
+_MAX_VALUES_PER_SCAN = 2**25
 
 
-class Segments(NamedTuple):
+class UnitWindows(NamedTuple):
     """Windows, each with the unit that it was cut from.
 
     Attributes:
@@ -55,7 +55,9 @@ class Neighbors(NamedTuple):
         return Neighbors(indices=self.indices[:, :count], distances=self.distances[:, :count])
 
 
-def find_neighbors(queries: Segments, candidates: Segments, attention: SensorAttention | None, count: int) -> Neighbors:
+def find_neighbors(
+    queries: UnitWindows, candidates: UnitWindows, attention: SensorAttention | None, count: int
+) -> Neighbors:
     """Find each query's nearest candidates from other units, by the quickest way on their device.
 
     Args:
@@ -74,7 +76,7 @@ def find_neighbors(queries: Segments, candidates: Segments, attention: SensorAtt
 
 
 def full_scan(
-    queries: Segments, query_keys: Tensor, candidates: Segments, candidate_keys: Tensor, count: int
+    queries: UnitWindows, query_keys: Tensor, candidates: UnitWindows, candidate_keys: Tensor, count: int
 ) -> Neighbors:
     """Find the neighbours by computing every distance, on the windows' device. This suits a GPU.
 
@@ -90,10 +92,10 @@ def full_scan(
     """
     query_units = torch.as_tensor(queries.units, device=query_keys.device)
     candidate_units = torch.as_tensor(candidates.units, device=query_keys.device)
-    queries_a_scan = max(1, _MAX_VALUES_A_SCAN // candidate_keys.numel())
+    queries_per_scan = max(1, _MAX_VALUES_PER_SCAN // candidate_keys.numel())
     indices = []
     distances = []
-    for chunk in chunks(len(query_keys), queries_a_scan):
+    for chunk in chunks(len(query_keys), queries_per_scan):
         weights = sensor_weights(query_keys[chunk, None], candidate_keys)
         to_all = attention_dtw(queries.windows[chunk], candidates.windows, weights)
         same_unit = query_units[chunk, None] == candidate_units
@@ -105,7 +107,7 @@ def full_scan(
 
 
 def pruned_search(
-    queries: Segments, query_keys: Tensor, candidates: Segments, candidate_keys: Tensor, count: int
+    queries: UnitWindows, query_keys: Tensor, candidates: UnitWindows, candidate_keys: Tensor, count: int
 ) -> Neighbors:
     """Find the same neighbours on the CPU, skipping the candidates that a lower bound rules out.
 

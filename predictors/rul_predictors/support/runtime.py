@@ -79,7 +79,8 @@ def isolated() -> Iterator[None]:
     """Run a `with` block as if the caller had no `no_grad` or `inference_mode` open, and with torch on one thread.
 
     Torch's own thread pool hangs in a forked child, and makes sums depend on the number of cores. We spread work over
-    the cores with `in_threads` instead.
+    the cores with `in_threads` instead. Only eager training turns the pool back on, since a large network needs it, and
+    in a worker process `allowed_threads` still keeps that to one thread.
     """
     with torch.inference_mode(False), torch.enable_grad(), torch_threads(1):
         yield

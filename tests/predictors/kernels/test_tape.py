@@ -71,7 +71,7 @@ def test_the_tapes_gradient_is_autograds(size, shape):
 def test_the_tapes_dropout_is_a_mask_on_the_same_values():
     size, batch = DualAttentionSize(dropout=0.4), random_batch(SHAPE)
     network = build_network(size, SHAPE, seed=1)
-    player = kernels.load_tape(network, squared_errors, Batch.part_shapes(SHAPE))
+    player = kernels.record_checked(network, squared_errors, Batch.part_shapes(SHAPE))
     draws = player.draw_dropout(len(batch.labels), np.random.default_rng(0))
     parameters = nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
     gradient = np.zeros_like(parameters)
@@ -222,7 +222,7 @@ def test_a_fault_in_the_recorder_itself_is_caught(monkeypatch):
     monkeypatch.setattr(recorder._StandIns, "silu", recorder._StandIns.relu)
     network = build_network(HybridSize(head=5), SHAPE, seed=1)
     with pytest.raises(kernels.UnsupportedNetworkError, match="differs from autograd's"):
-        kernels.load_tape(network, squared_errors, Batch.part_shapes(SHAPE))
+        kernels.record_checked(network, squared_errors, Batch.part_shapes(SHAPE))
 
 
 def test_a_whole_fit_of_an_edited_network_learns_and_repeats(split, tiny, monkeypatch):

@@ -5,7 +5,7 @@ from rul_predictors import Recipe
 from rul_predictors.members.training_set import TrainingSet, sample_failed_rows
 from rul_predictors.settings import TrainingSetSettings
 from rul_predictors.signals.windows import cut_windows
-from rul_predictors.similarity.retrieval import Segments
+from rul_predictors.similarity.retrieval import UnitWindows
 
 SETTINGS = Recipe().settings_for(TrainingSetSettings)
 CPU = torch.device("cpu")
@@ -14,7 +14,7 @@ CPU = torch.device("cpu")
 def test_a_query_never_retrieves_its_own_unit(fleet):
     training_set = TrainingSet(fleet, SETTINGS, rul_cap=None, device=CPU, seed=0)
     rows = sample_failed_rows(fleet, 50)
-    queries = Segments(cut_windows(training_set.scaled, rows, 20, SETTINGS.inputs).windows, fleet.unit_of_row[rows])
+    queries = UnitWindows(cut_windows(training_set.scaled, rows, 20, SETTINGS.inputs).windows, fleet.unit_of_row[rows])
     found = training_set.find_neighbors(queries, training_set.candidates(20), count=100)
     assert (fleet.unit_of_row[training_set.candidate_rows[found.indices]] != queries.units[:, None]).all()
 

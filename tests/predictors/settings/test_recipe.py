@@ -27,7 +27,12 @@ def test_every_field_says_what_it_means(settings):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"scaling": "log"}, "one of ranks, standard, minmax"), ({"folds": 1}, "at least 2")]
+    ("change", "message"),
+    [
+        ({"scaling": "log"}, "one of ranks, standard, minmax"),
+        ({"folds": 1}, "at least 2"),
+        ({"noise": -1}, "at least 0"),
+    ],
 )
 def test_a_bad_value_is_a_clear_error(change, message):
     with pytest.raises(InputError, match=message):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from rul_predictors.similarity.attention import KEY_SIZE
-from rul_predictors.similarity.retrieval import Segments, full_scan, pruned_search
+from rul_predictors.similarity.retrieval import UnitWindows, full_scan, pruned_search
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -13,7 +13,7 @@ def test_pruning_finds_the_full_scans_neighbours(seed):
 
     def segments(size):
         walks = torch.tensor(rng.normal(size=(size, points, sensors)).cumsum(1), dtype=torch.float32)
-        return Segments(walks, rng.integers(5, size=size)), torch.tensor(
+        return UnitWindows(walks, rng.integers(5, size=size)), torch.tensor(
             rng.normal(size=(size, sensors, KEY_SIZE))
         ).float()
 

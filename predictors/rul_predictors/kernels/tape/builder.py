@@ -37,7 +37,7 @@ class Tape(NamedTuple):
     dropout_rates: np.ndarray
 
 
-class _Step(NamedTuple):
+class _Note(NamedTuple):
     """An operation before packing. Each table has one row for each result."""
 
     kind: int
@@ -64,7 +64,7 @@ class TapeBuilder:
         self._end_of_inputs = self.slot_count
         self._slot_of_constant = {0.0: ZERO, 1.0: ONE}
         self._rate_of_mask: dict[int, float] = {}
-        self._steps: list[_Step] = []
+        self._notes: list[_Note] = []
 
         # Weights are noted by their positions in the flat vector of parameters.
         self._matrices: dict[_MatrixKey, Tensor] = {}
@@ -108,7 +108,7 @@ class TapeBuilder:
     def apply(self, kind: int, arguments: Tensor) -> Tensor:
         """Note any operation but LINEAR. Slots of shape (..., arguments) give new slots of shape (...)."""
         results = self._new_slots(*arguments.shape[:-1])
-        self._steps.append(_Step(kind, arguments=_as_table(arguments), results=_as_table(results[..., None])))
+        self._notes.append(_Note(kind, arguments=_as_table(arguments), results=_as_table(results[..., None])))
         return results
 
     def linear(self, inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
@@ -133,7 +133,7 @@ class TapeBuilder:
         # The columns after the inputs are biases or padding, so they are multiplied by 1.
         arguments = functional.pad(inputs, (0, padded_inputs - inputs.shape[-1]), value=ONE)
         results = self._new_slots(*inputs.shape[:-1], padded_outputs)
-        self._steps.append(_Step(LINEAR, arguments=_as_table(arguments), results=_as_table(results), matrix=key))
+        self._notes.append(_Note(LINEAR, arguments=_as_table(arguments), results=_as_table(results), matrix=key))
         outputs = len(parameters[0])
         return results[..., :outputs]
 
@@ -145,12 +145,12 @@ class TapeBuilder:
         packing.append(np.array(self._single_weights, np.int64))
 
         operations = {}
-        for n, step in enumerate(self._steps):
-            if step.kind != LINEAR:
-                arguments = step.arguments if step.kind == PARAMETER else renumbered[step.arguments]
-                table = np.hstack([renumbered[step.results], arguments])
+        for n, note in enumerate(self._notes):
+            if note.kind != LINEAR:
+                arguments = note.arguments if note.kind == PARAMETER else renumbered[note.arguments]
+                table = np.hstack([renumbered[note.results], arguments])
                 rows, columns = table.shape
-                operations[n] = Operation(step.kind, tables.append(table), rows, columns)
+                operations[n] = Operation(note.kind, tables.append(table), rows, columns)
         for key in self._matrices:
             operations |= self._pack_uses_of_matrix(key, renumbered, tables, packing)
 
@@ -158,7 +158,7 @@ class TapeBuilder:
         for value, slot in self._slot_of_constant.items():
             initial_values[renumbered[slot]] = value
         program = Program(
-            operations=np.array([operations[n] for n in range(len(self._steps))], np.int64),
+            operations=np.array([operations[n] for n in range(len(self._notes))], np.int64),
             tables=tables.joined().astype(np.int32),
             packing=packing.joined(),
             first_input=_FIRST_INPUT,
@@ -170,32 +170,33 @@ class TapeBuilder:
         """Return a new number for each slot, such that the dropout masks come straight after the inputs."""
         leading = np.array([*range(self._end_of_inputs), *self._rate_of_mask])
         others = np.setdiff1d(np.arange(self.slot_count), leading)
-        return np.argsort(np.concatenate([leading, others]))
+        old_numbers_in_new_order = np.concatenate([leading, others])
+        return np.argsort(old_numbers_in_new_order)  # Sorting a permutation inverts it.
 
     def _pack_uses_of_matrix(
         self, key: _MatrixKey, renumbered: np.ndarray, tables: "_FlatArray", packing: "_FlatArray"
     ) -> dict[int, Operation]:
-        """Pack a matrix and the tables of all its uses. Return each use's operation, by its place among the steps."""
+        """Pack a matrix and the tables of all its uses. Return each use's operation, by its place on the tape."""
         matrix = self._matrices[key]
         outputs, columns = matrix.shape
         weights_start = packing.append(_in_tiles(matrix))
         packing.append(_in_tiles(matrix.T))
 
-        uses = {n: step for n, step in enumerate(self._steps) if step.matrix == key}
-        table_starts = {n: tables.append(renumbered[step.arguments]) for n, step in uses.items()}
-        outputs_starts = {n: tables.append(renumbered[step.results]) for n, step in uses.items()}
-        rows_of_all_uses = sum(len(step.arguments) for step in uses.values())
+        uses = {n: note for n, note in enumerate(self._notes) if note.matrix == key}
+        table_starts = {n: tables.append(renumbered[note.arguments]) for n, note in uses.items()}
+        outputs_starts = {n: tables.append(renumbered[note.results]) for n, note in uses.items()}
+        rows_of_all_uses = sum(len(note.arguments) for note in uses.values())
         first_use = min(uses)
 
         operations = {}
-        for n, step in uses.items():
+        for n, note in uses.items():
             operations[n] = Operation(
                 kind=LINEAR,
                 table_start=table_starts[n],
-                rows=len(step.arguments),
+                rows=len(note.arguments),
                 columns=columns,
                 outputs_start=outputs_starts[n],
-                outputs=outputs,
+                n_outputs=outputs,
                 weights_start=weights_start,
                 rows_of_all_uses=rows_of_all_uses if n == first_use else 0,
             )

@@ -17,15 +17,16 @@ from rul_predictors.kernels.tape.recorder import Loss, UnsupportedNetworkError, 
 _TEST_WINDOWS = 4  # With more than one, a network that mixes the windows of a batch is caught.
 _TOLERANCE = 1e-3  # A share of the size of each parameter's gradient.
 _NOISE_FLOOR = 1e-5  # A share of the size of the whole gradient, for a parameter whose own is about 0.
-# A value within rounding of a ReLU's corner can fall on a different side in each. That does not happen twice running.
+# A ReLU's input that is almost 0 may be positive on the tape and negative in autograd, which is no fault. That is rare,
+# so one mismatch is tried again on a new batch.
 _ATTEMPTS = 2
 
 _MAX_REMEMBERED = 8
 _remembered: dict[Hashable, Tape] = {}  # Recording is slow, so networks that look alike share a tape.
 
 
-def load_tape(network: nn.Module, loss: Loss, input_shapes: Sequence[tuple[int, ...]]) -> TapePlayer:
-    """Get a tape that gives the same gradient as autograd for this very network.
+def record_checked(network: nn.Module, loss: Loss, input_shapes: Sequence[tuple[int, ...]]) -> TapePlayer:
+    """Record a network, or reuse a like one's tape, and check that it gives autograd's gradient for this network.
 
     Args:
         network: The module, on the CPU and in training mode. It is not changed.

@@ -8,7 +8,7 @@ from rul_predictors.kernels.tape.builder import Tape
 
 
 class TapePlayer:
-    """Computes a recorded network's gradient, batch after batch. Each thread needs its own. `load_tape` makes one.
+    """Computes a recorded network's gradient, batch after batch. Each thread needs its own. `record_checked` makes one.
 
     Args:
         tape: The recording.

@@ -20,8 +20,9 @@ Loss: TypeAlias = Callable[..., Tensor]
 """Called with a network and then a batch of each input. Gives one loss for each window."""
 
 # Functions that describe a tensor without reading its values. `__get__` is any attribute, such as `shape`.
-_QUESTIONS = {"__get__", "dim", "size"}
-# Functions that rearrange values without computing anything.
+_METADATA_FUNCTIONS = {"__get__", "dim", "size"}
+# Functions that give the right slots when torch simply runs them on slot numbers. All but one only rearrange values.
+# `zeros` works because slot 0 is the slot that always holds 0.
 _VIEWS = {
     "__getitem__",
     "cat",
@@ -43,7 +44,7 @@ class UnsupportedNetworkError(Exception):
 
 
 def record(network: nn.Module, loss: Loss, input_shapes: Sequence[tuple[int, ...]]) -> Tape:
-    """Record a network's loss. Use `load_tape`, which also checks the result.
+    """Record a network's loss. Use `record_checked`, which also checks the result.
 
     Args:
         network: The module, in training mode.
@@ -77,7 +78,10 @@ def _tensors_in(value: object) -> Iterator[Tensor]:
 
 
 class _Recorder(TorchFunctionMode):
-    """Within a `with` block, torch sends each of its calls to `__torch_function__`."""
+    """Within a `with` block, torch sends each of its calls to `__torch_function__`.
+
+    Torch turns the mode off while that method runs, so the stand-ins' own torch calls are ordinary ones.
+    """
 
     def __init__(self, builder: TapeBuilder) -> None:
         self._builder = builder
@@ -94,7 +98,7 @@ class _Recorder(TorchFunctionMode):
     ) -> Any:
         name = function.__name__
         kwargs = kwargs or {}
-        if name in _QUESTIONS:
+        if name in _METADATA_FUNCTIONS:
             answer = function(*args, **kwargs)
             _require(not isinstance(answer, Tensor), "attributes that are tensors, such as .T or .data")
             return answer
@@ -202,11 +206,11 @@ class _StandIns:
     # Reductions.
 
     def sum(self, x: Tensor, dim: int) -> Tensor:
-        return self._dot(self._along(x, dim), self._slots(1))
+        return self._dot(self._along(x, dim), self._builder.constant(1))
 
     def mean(self, x: Tensor, dim: int) -> Tensor:
         terms = self._along(x, dim)
-        return self._dot(terms, self._slots(1 / terms.shape[-1]))
+        return self._dot(terms, self._builder.constant(1 / terms.shape[-1]))
 
     def amax(self, x: Tensor, dim: int) -> Tensor:
         return self._builder.apply(replay.MAX, self._along(x, dim))

@@ -2,6 +2,9 @@
 
 `values[slot]` holds a slot's value for each window of the block, and `gradients[slot]` the gradient of the loss with
 respect to it. Each operation works through a table of slot numbers, with one row for each result.
+
+The network's `parameters` are one flat vector. For each batch they are copied into `weights`, in the order that suits
+the matrix products. Their gradients are summed in `weight_gradients`, and copied back to `parameter_gradients`.
 """
 
 from typing import NamedTuple
@@ -36,7 +39,9 @@ TANH = 7
 EXP = 8
 RECIPROCAL = 9
 
-TILE = 4  # A matrix product computes this many outputs at once. Both sides of a matrix are padded to a multiple of it.
+# A matrix product computes this many outputs at once, so both sides of a matrix are padded to a multiple of it. The
+# kernels below are written out for exactly 4.
+TILE = 4
 PADDING = -1  # In `Program.packing`, a weight that is always 0.
 
 
@@ -49,7 +54,7 @@ class Operation(NamedTuple):
         rows: The table's rows.
         columns: The table's columns.
         outputs_start: Where its table of outputs begins.
-        outputs: That table's columns.
+        n_outputs: That table's columns.
         weights_start: Where its matrix begins in the packed weights. The transpose follows it.
         rows_of_all_uses: A matrix may be used many times, as in an LSTM, and the tables of its uses lie one after
             another. Its first use has their total rows here, and computes its whole gradient. The others have 0.
@@ -60,7 +65,7 @@ class Operation(NamedTuple):
     rows: int
     columns: int
     outputs_start: int = 0
-    outputs: int = 0
+    n_outputs: int = 0
     weights_start: int = 0
     rows_of_all_uses: int = 0
 
@@ -90,8 +95,8 @@ def _table(tables: np.ndarray, start: int, rows: int, columns: int) -> np.ndarra
 
 
 @inlined
-def _matrix(weights: np.ndarray, start: int, inputs: int, outputs: int) -> np.ndarray:
-    return weights[start : start + inputs * outputs].reshape(outputs // TILE, inputs, TILE)
+def _matrix(weights: np.ndarray, start: int, n_inputs: int, n_outputs: int) -> np.ndarray:
+    return weights[start : start + n_inputs * n_outputs].reshape(n_outputs // TILE, n_inputs, TILE)
 
 
 @inlined
@@ -256,12 +261,12 @@ def _backward_operation(
 @kernel
 def _forward(operations: np.ndarray, tables: np.ndarray, weights: np.ndarray, values: np.ndarray) -> None:
     for n in range(len(operations)):
-        kind, table_start, rows, columns, outputs_start, outputs, weights_start, _ = operations[n]
+        kind, table_start, rows, columns, outputs_start, n_outputs, weights_start, _ = operations[n]
         table = _table(tables, table_start, rows, columns)
         if kind == LINEAR:
-            matrix = _matrix(weights, weights_start, columns, outputs)
-            output_table = _table(tables, outputs_start, rows, outputs)
-            _multiply(values, table, matrix, output_table, False)
+            matrix = _matrix(weights, weights_start, columns, n_outputs)
+            output_table = _table(tables, outputs_start, rows, n_outputs)
+            _multiply(values, table, matrix, output_table, add=False)
         else:
             _forward_operation(kind, table, values, weights)
 
@@ -276,18 +281,18 @@ def _backward(
     weight_gradients: np.ndarray,
 ) -> None:
     for n in range(len(operations) - 1, -1, -1):
-        kind, table_start, rows, columns, outputs_start, outputs, weights_start, rows_of_all_uses = operations[n]
+        kind, table_start, rows, columns, outputs_start, n_outputs, weights_start, rows_of_all_uses = operations[n]
         table = _table(tables, table_start, rows, columns)
         if kind != LINEAR:
             _backward_operation(kind, table, values, gradients, weight_gradients)
             continue
-        transpose = _matrix(weights, weights_start + columns * outputs, outputs, columns)
-        output_table = _table(tables, outputs_start, rows, outputs)
-        _multiply(gradients, output_table, transpose, table, True)
+        transpose = _matrix(weights, weights_start + columns * n_outputs, n_outputs, columns)
+        output_table = _table(tables, outputs_start, rows, n_outputs)
+        _multiply(gradients, output_table, transpose, table, add=True)
         if rows_of_all_uses:  # Going backwards, the first use comes last, so all the uses' gradients are ready.
             all_inputs = _table(tables, table_start, rows_of_all_uses, columns)
-            all_outputs = _table(tables, outputs_start, rows_of_all_uses, outputs)
-            matrix_gradient = _matrix(weight_gradients, weights_start, columns, outputs)
+            all_outputs = _table(tables, outputs_start, rows_of_all_uses, n_outputs)
+            matrix_gradient = _matrix(weight_gradients, weights_start, columns, n_outputs)
             _add_matrix_gradient(values, all_inputs, gradients, all_outputs, matrix_gradient)
 
 
