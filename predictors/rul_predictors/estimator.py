@@ -119,8 +119,14 @@ class RULPredictor:
             The new predictor. This one is unchanged.
         """
         model = self.model
-        tuned = type(self)(network=model.recipe, level=model.level, seed=model.seed, device=str(model.device))
-        tuned.set_params(**params)
+        params = {
+            "network": model.recipe,
+            "level": model.level,
+            "seed": model.seed,
+            "device": str(model.device),
+            **params,
+        }
+        tuned = type(self)(**params)
         return tuned._fit(data, for_units, start_from=model)
 
     def _fit(self, data: Data, for_units: Data, start_from: Model | None) -> Self:
@@ -168,9 +174,9 @@ class RULPredictor:
         """After `fit`, predictions for training units by networks and trees that never saw them.
 
         The columns are `unit`, `time`, `rul`, `lower`, `upper` and `truth`. Unlike that of `compare`, this truth is
-        held at the cap. The table is empty after `load`.
+        held at the cap. The table is empty before `fit`, and after `load`.
         """
-        return self.model.held_out
+        return self._model.held_out if hasattr(self, "_model") else pd.DataFrame()
 
     # Predicting.
 
@@ -354,14 +360,20 @@ class RULPredictor:
 
     @classmethod
     def _default_params(cls) -> dict[str, object]:
-        return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+        defaults: dict[str, object] = {}
+        for name, parameter in inspect.signature(cls).parameters.items():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                defaults |= RULPredictor._default_params()  # A subclass that passes its other arguments on.
+            else:
+                defaults[name] = parameter.default
+        return defaults
 
     def __repr__(self) -> str:
         """Show the arguments that differ from their defaults."""
         changed = []
         for name, default in self._default_params().items():
             value = getattr(self, name)
-            if value != default:
+            if repr(value) != repr(default):
                 shown = str(value) if isinstance(value, Recipe) else repr(value)
                 changed.append(f"{name}={shown}")
         return f"{type(self).__name__}({', '.join(changed)})"

@@ -81,8 +81,6 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
             raise InputError(f"render_mode must be 'ansi' or 'rgb_array'; got {render_mode!r}")
         if not 0 < max_move <= 1:
             raise InputError(f"max_move must be above 0 and at most 1; got {max_move}")
-        if not isinstance(weights, Weights):
-            weights = Weights(**(weights or {}))
         if objective is None:
             objective = Objective(data, **settings)
         else:

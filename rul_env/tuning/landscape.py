@@ -1,7 +1,7 @@
 """`Landscape`: the base reward of any point (L, M). The env walks over one; sweeps and searches use it directly."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -43,7 +43,7 @@ class Landscape:
     Args:
         objective: An `Objective`, or any function (L, M) -> `Evaluation`.
         untuned: The point whose measures all the others are divided by, such as `objective.untuned`.
-        weights: The reward's weights, if not the default ones.
+        weights: The reward's weights, as `Weights` or as a dict of some of them.
 
     Attributes:
         scored: Every point that has been scored so far.
@@ -56,10 +56,12 @@ class Landscape:
         (-0.96, -0.47)
     """
 
-    def __init__(self, objective: ObjectiveFunction, untuned: Point, weights: Weights | None = None) -> None:
+    def __init__(
+        self, objective: ObjectiveFunction, untuned: Point, weights: Weights | Mapping[str, float] | None = None
+    ) -> None:
         self.objective = objective
         self.untuned = untuned
-        self.weights = weights or Weights()
+        self.weights = weights if isinstance(weights, Weights) else Weights(**(weights or {}))
         self.scored: dict[Point, ScoredPoint] = {}
 
     @cached_property

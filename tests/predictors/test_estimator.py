@@ -215,6 +215,15 @@ def test_repr_shows_what_differs_from_the_defaults():
     assert repr(predictor) == "RULPredictor(window=75, network=Recipe(trees=0), device='cpu')"
 
 
+def test_a_subclass_that_passes_its_arguments_on_keeps_them_in_a_clone():
+    class Labelled(RULPredictor):
+        def __init__(self, label="", **params):
+            super().__init__(**params)
+            self.label = label
+
+    assert repr(clone(Labelled("pumps", level=0.8))) == "Labelled(label='pumps', level=0.8)"
+
+
 def test_a_grid_search_by_unit_finds_the_better_recipe(split, tiny):
     logs = split[0].to_frame()
     untrained = replace(tiny, batches=1, trees=0)

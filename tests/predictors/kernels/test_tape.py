@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from rul_predictors import RULPredictor, kernels
-from rul_predictors.kernels.tape import recorder
+from rul_predictors.kernels.tape import checking, recorder
 from rul_predictors.members.batches import Batch
 from rul_predictors.members.engines import EagerEngine, TapeEngine, choose_engine, squared_errors
 from rul_predictors.members.networks import hybrid
@@ -149,6 +149,15 @@ def apply(function):
     return before_the_head(lambda: Apply(function))
 
 
+def own_backward_behind_zeros(network):
+    apply(HalvedGradient.apply)(network)
+    nn.init.zeros_(network.head[-1].weight)
+
+
+def transposed_weight(network):
+    network.head[0].weight = nn.Parameter(network.head[0].weight.detach().t())
+
+
 REFUSED_EDITS = {
     "dense dilation": (spatial(dilation=2, padding=2), "dilation"),
     "depthwise dilation": (depthwise(dilation=2, padding=2), "dilation"),
@@ -172,9 +181,14 @@ REFUSED_EDITS = {
     "in place": (before_the_head(lambda: nn.ReLU(inplace=True)), "in place"),
     "detached": (apply(lambda x: x + x.data), r"\.data"),
     "unknown layer": (before_the_head(lambda: nn.LayerNorm(32)), r"layer_norm\(\)"),
-    # The recorder sees nothing wrong with these two. Only the check against autograd does.
+    "clipping hook": (lambda network: network.sensors_in.bias.register_hook(lambda g: g.clamp(-5, 5)), "hooks"),
+    "layer's hook": (lambda network: network.head.register_full_backward_hook(lambda *_: None), "hooks"),
+    "transposed weight": (transposed_weight, "head.0.weight"),
+    "needs a batch": (apply(lambda x: x * x.mean(1).squeeze()[:, None]), "could not run the network"),
+    # The recorder sees nothing wrong with these. Only the check against autograd does.
     "across the batch": (apply(lambda x: x - x.mean(0) * 0.5), "differs from autograd's"),
     "own backward": (apply(HalvedGradient.apply), "differs from autograd's"),
+    "own backward behind zeros": (own_backward_behind_zeros, "differs from autograd's"),
 }
 
 
@@ -215,6 +229,20 @@ def test_an_edit_that_the_tape_can_do_stays_on_it(name):
 def test_networks_that_only_look_alike_do_not_share_a_tape():
     for function in (torch.tanh, torch.sigmoid):
         network = edited_network(apply(function))
+        assert_gradient_is_autograds(TapeEngine(network, SHAPE, seed=0), network)
+
+
+@pytest.mark.parametrize("guard", ["the tape's key", "the check against autograd"])
+def test_a_tape_is_not_reused_for_another_number_of_heads(guard, monkeypatch):
+    """Either guard alone is enough."""
+    monkeypatch.setattr(checking, "_remembered", {})
+    if guard == "the tape's key":
+        monkeypatch.setattr(checking, "_find_disagreement", lambda *_: None)
+    else:
+        monkeypatch.setattr(checking, "_structure", repr)
+    for heads in (2, 4):
+        network = build_network(HybridSize(heads=heads), SHAPE, seed=1)
+        network.branches[1].query.weight.data *= 100  # As after training, when the heads attend differently.
         assert_gradient_is_autograds(TapeEngine(network, SHAPE, seed=0), network)
 
 
