@@ -4,7 +4,8 @@ import numpy as np
 from dtaidistance import dtw as dtaidistance
 from numba import njit, prange
 
-_CHUNK = 256  # The candidates that are compared at once. Their table rows then stay in the processor's first cache.
+_CHUNK = 256  # The candidates that are compared at once. Of 64 to 512, this was the quickest.
+_FAR = 1e30  # Stands for infinity, which `fastmath` does not allow.
 
 
 def numba_dtw(queries: np.ndarray, query_keys: np.ndarray, candidates: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -14,34 +15,43 @@ def numba_dtw(queries: np.ndarray, query_keys: np.ndarray, candidates: np.ndarra
     """
     parts = []
     for start in range(0, len(candidates), _CHUNK):
-        # With the candidates as the last axis, numba turns the inner loops into vector instructions.
-        curves = np.ascontiguousarray(candidates[start : start + _CHUNK].transpose(2, 1, 0))
-        scores = query_keys.transpose(1, 0, 2) @ keys[start : start + _CHUNK].transpose(1, 2, 0)
-        weights = np.exp(scores)  # (sensors, queries, candidates)
+        chunk = np.minimum(np.arange(start, start + _CHUNK), len(candidates) - 1)  # The last one fills a short chunk.
+        # With the candidates as the last axis, numba turns the inner loop into vector instructions.
+        curves = np.ascontiguousarray(candidates[chunk].transpose(2, 1, 0))
+        scores = query_keys.transpose(1, 0, 2) @ np.ascontiguousarray(keys[chunk].transpose(1, 2, 0))
+        weights = np.exp(scores, out=scores)  # (sensors, queries, candidates)
         parts.append(_scan(queries, curves, weights) / weights.sum(axis=0))
-    return np.hstack(parts)
+    return np.hstack(parts)[:, : len(candidates)]
 
 
 @njit(parallel=True, fastmath=True)
 def _scan(queries: np.ndarray, curves: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sensors, points, count = curves.shape
-    distances = np.zeros((len(queries), count), np.float32)
+    sensors, points, _ = curves.shape
+    distances = np.zeros((len(queries), _CHUNK), np.float32)
     for query in prange(len(queries)):
-        above = np.empty((points + 1, count), np.float32)
-        row = np.empty((points + 1, count), np.float32)
+        row = np.empty((points, _CHUNK), np.float32)
+        left = np.empty(_CHUNK, np.float32)
+        diagonal = np.empty(_CHUNK, np.float32)
         for sensor in range(sensors):
-            above[:] = 1e30
-            above[0] = 0
-            for value in queries[query, :, sensor]:
-                row[0] = 1e30
+            row[:] = _FAR
+            for i in range(queries.shape[1]):
+                value = queries[query, i, sensor]
+                left[:] = _FAR
+                diagonal[:] = 0 if i == 0 else _FAR
                 for j in range(points):
-                    for n in range(count):
-                        cheapest = min(above[j, n], above[j + 1, n], row[j, n])
-                        row[j + 1, n] = abs(value - curves[sensor, j, n]) + cheapest
-                above, row = row, above
-            for n in range(count):
-                distances[query, n] += weights[sensor, query, n] * above[points, n]
+                    for n in range(_CHUNK):
+                        above = row[j, n]
+                        cell = abs(value - curves[sensor, j, n]) + _least(_least(above, diagonal[n]), left[n])
+                        diagonal[n] = above
+                        left[n] = row[j, n] = cell
+            for n in range(_CHUNK):
+                distances[query, n] += weights[sensor, query, n] * left[n]
     return distances
+
+
+@njit(inline="always")
+def _least(a: float, b: float) -> float:
+    return a if a < b else b  # This compiles to quicker code than `min`.
 
 
 def dtaidistance_dtw(queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
