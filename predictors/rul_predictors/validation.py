@@ -103,13 +103,13 @@ class Validator:
         split_seed: int,
     ) -> None:
         self.settings = settings
-        training_units, others = split_units(fleet, split_seed)
+        training, validation = split_units(fleet, split_seed)
         with isolated():
-            self.training_set = TrainingSet(training_units, settings.training_set, rul_cap, device, training_seed)
-            self.validation_units = ScaledFleet.of(others, self.training_set.scaler, device)
+            self.training_set = TrainingSet(training, settings.training_set, rul_cap, device, training_seed)
+            self.validation_units = ScaledFleet.of(validation, self.training_set.scaler, device)
 
-        self.query_rows = sample_failed_rows(others, MAX_QUERIES)
-        rul = others.remaining[self.query_rows] / self.training_set.scaler.step
+        self.query_rows = sample_failed_rows(validation, MAX_QUERIES)
+        rul = validation.remaining[self.query_rows] / self.training_set.scaler.step
         self.truth = np.minimum(rul.round(4), self.training_set.cap)
 
         # Keep the latest retrievals, so that a new M at a known L needs only training.
@@ -168,8 +168,8 @@ class Validator:
         """
         queries = self.queries(window)
         candidates = self.training_set.candidates(window)
-        tagged = UnitWindows(queries.windows, units=np.full(len(self.query_rows), NO_UNIT))
-        neighbors = self.training_set.find_neighbors(tagged, candidates, count)
+        query_windows = UnitWindows(queries.windows, units=np.full(len(self.query_rows), NO_UNIT))
+        neighbors = self.training_set.find_neighbors(query_windows, candidates, count)
         return Retrieval(queries=queries, candidates=candidates, neighbors=neighbors)
 
     def train_network(self, candidates: Inputs, neighbors: Neighbors, eager: bool = False) -> nn.Module:

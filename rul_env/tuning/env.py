@@ -17,8 +17,6 @@ from rul_predictors import InputError
 from rul_predictors.fleets import Lattice, Point
 from rul_predictors.reading import Data
 
-DEFAULT_MAX_MOVE = 0.25
-
 
 class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
     """Tune the window length L and the neighbour count M of a predictor of remaining useful life.
@@ -73,7 +71,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
         *,
         objective: ObjectiveFunction | None = None,
         weights: Weights | Mapping[str, float] | None = None,
-        max_move: float = DEFAULT_MAX_MOVE,
+        max_move: float = 0.25,
         render_mode: str | None = None,
         **settings: Any,
     ) -> None:

@@ -155,8 +155,8 @@ class TrainingSet:
         Returns:
             The neighbours, as positions in `candidate_rows`.
         """
-        tagged = UnitWindows(candidates.windows, units=self.fleet.unit_of_row[self.candidate_rows])
-        return find_neighbors(queries, tagged, self.attention, count)
+        candidate_windows = UnitWindows(candidates.windows, units=self.fleet.unit_of_row[self.candidate_rows])
+        return find_neighbors(queries, candidate_windows, self.attention, count)
 
     def label(self, rows: np.ndarray, inputs: Inputs, stretch_factor: np.ndarray | float = 1) -> Examples:
         """Label windows with the RUL at their last rows (Eq. 24).

@@ -23,6 +23,7 @@ def test_every_regret_is_the_shortfall_on_the_other_seeds_sweep(rul):
         judge = rewards[1 - row.run]  # With one run on each seed, run 0 searches seed 0, and run 1 seed 1.
         assert row.regret == pytest.approx(judge.max() - judge[row.window, row.n_neighbors], abs=1e-6)
     assert table["regret"].nunique() > 2
+    assert "TPE" in printed
 
     medians = table.query("method == 'a2c'").groupby("evaluations")["regret"].median()
     (line,) = (line for line in printed.splitlines() if line.startswith("a2c"))

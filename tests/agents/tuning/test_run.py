@@ -65,7 +65,10 @@ def test_on_real_fleets_unseen_units_are_predicted_better_than_by_age(path, fail
     error_by_age = np.sqrt(np.mean((by_age - cases.truth) ** 2))
     assert error < 0.6 * error_by_age
 
-    # The model also reads the files as they were published.
+    # The commands also read the files as they were published.
+    options = ["--failure", failure] if failure else []
+    summary = json.loads(rul("inspect", real_data / path, "--json", *options))
+    assert (summary["units"], summary["failed_units"]) == (len(whole), whole.failed.sum())
     assert len(rul("predict", "run/model", real_data / path).splitlines()) == len(whole) + 1
 
 
