@@ -133,6 +133,7 @@ def random_examples(recipe: Recipe, window: int, count: int = 2048) -> Examples:
         windows=torch.randn(count, shape.points, shape.sensors, device=device),
         age=torch.randn(count, shape.context, device=device),
         baseline=torch.empty(count, 0, device=device),
+        attributes=torch.empty(count, 0, device=device),
     )
     labels = torch.rand(count, device=device)
     return Examples(inputs, labels, censored=torch.zeros(count, device=device), sensor_noise=np.ones(SENSORS))

@@ -14,9 +14,11 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.explanation import Explanation, explain
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.fleets.lattice import check_point
+from rul_predictors.forecasts import forecast
 from rul_predictors.model import Model, fit_model
 from rul_predictors.reading.loading import Data, load_fleet
 from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
+from rul_predictors.signals.checks import check_like_training
 from rul_predictors.storage import load_model, save_model
 from rul_predictors.support.arguments import check_cap, check_whole
 from rul_predictors.support.runtime import find_device
@@ -63,7 +65,7 @@ class RULPredictor:
         (30, 100)
         >>> table = model.predict(in_service)
         >>> list(table)
-        ['unit', 'rul', 'lower', 'upper']
+        ['unit', 'rul', 'lower', 'upper', 'status', 'age', 'last_reading']
         >>> table.sort_values("rul")["unit"].tolist()  # Unit 22 is five cycles from failure.
         ['22', '21']
     """
@@ -95,7 +97,8 @@ class RULPredictor:
         """Learn from the histories of past units.
 
         Args:
-            data: The histories. At least 3 units must have run to failure. A C-MAPSS name means its training set.
+            data: The histories. At least 3 lives must have ended in failure. A C-MAPSS name means its training set.
+                To pass events or other options, read them with `load_fleet` first.
             for_units: The units in service. Past windows like their latest count for more in the networks' training.
 
         Returns:
@@ -140,7 +143,7 @@ class RULPredictor:
 
         fleet = load_fleet(data)
         window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
-        in_service = None if for_units is None else load_fleet(for_units, split="test", like=fleet.reading)
+        in_service = None if for_units is None else load_fleet(for_units, split="test", like=fleet.schema).current()
         model = fit_model(
             fleet,
             recipe,
@@ -181,43 +184,43 @@ class RULPredictor:
     # Predicting.
 
     def read(self, data: Data, **options: Any) -> Fleet:
-        """Read units in service with the unit column, time column and mark of failure that training had.
+        """Read units in service by the model's schema, which is how its training table was read.
 
-        The other methods do this themselves. Call it first only to pass options.
+        The other methods do this themselves. Call it first to pass them options, or to read a file only once.
 
         Args:
             data: The units. A C-MAPSS name means its test set.
-            **options: Further arguments of `load_fleet`, such as `truth` or `date_format`.
+            **options: Further arguments of `load_fleet`, such as `events` or `truth`.
 
         Returns:
-            The fleet.
+            The fleet, with all the lives of each machine.
         """
-        return load_fleet(data, split="test", like=self.model.reading, **options)
+        return load_fleet(data, split="test", like=self.model.schema, **options)
 
-    def predict(self, data: Data) -> pd.DataFrame:
-        """Predict each unit's RUL at its last row.
+    def predict(self, data: Data, **options: Any) -> pd.DataFrame:
+        """Predict the RUL of each machine's current life, at its last row.
 
         Args:
-            data: The logs of the units in service. A C-MAPSS name means its test set.
+            data: The logs of the machines in service. A C-MAPSS name means its test set.
+            **options: Arguments of `load_fleet`, such as `events`.
 
         Returns:
-            One row for each unit: `unit`, `rul`, and the interval's `lower` and `upper` ends, in the fleet's unit of
-            time. A value at the cap means "at least this long".
+            One row for each machine: `unit`, `rul`, the interval's `lower` and `upper` ends, `status`, `age`, and the
+            time of its `last_reading`, as it was logged. The others are in the fleet's unit of time, and a value at the
+            cap means "at least this long". The status is "ok", "failed", or a few words on why the figures need care.
+            A machine whose rows cannot be used has NaN, and a status that begins "not predicted".
 
         Raises:
-            InputError: If the units were not logged as the training units were.
+            InputError: If the units were not logged as the training units were, or none can be predicted.
         """
-        fleet = self.read(data)
-        table = self.model.predict(fleet, fleet.last_rows)
-        table.insert(0, "unit", fleet.units)
-        return table
+        return forecast(self.model, self.read(data, **options).current())
 
     def history(self, data: Data, unit: str | int) -> pd.DataFrame:
         """Show what would have been predicted at each of one unit's rows.
 
         Args:
             data: Logs that include the unit.
-            unit: Its name.
+            unit: Its name. A machine's name means its current life.
 
         Returns:
             One row for each of its rows: `time`, `rul`, `lower` and `upper`, in the fleet's unit of time.
@@ -233,7 +236,7 @@ class RULPredictor:
         Args:
             data: Logs that include the unit.
             unit: Its name.
-            count: How many segments, each from a different training unit.
+            count: How many segments, each from a different training machine.
 
         Returns:
             The segments, how long their units then lasted, and the sensors that counted most.
@@ -242,7 +245,7 @@ class RULPredictor:
 
     def _read_unit(self, data: Data, unit: str | int) -> Fleet:
         fleet = self.read(data)
-        return fleet.select([fleet.index(unit)])
+        return check_like_training(fleet.select([fleet.index(unit)]), self.model.scaler).usable
 
     # Measuring the error.
 
@@ -254,14 +257,19 @@ class RULPredictor:
                 of their rows.
 
         Returns:
-            The table of `predict`, with one row for each case, and the uncapped `truth`.
+            One row for each case: `unit`, `rul`, `lower` and `upper` as from `predict`, and the uncapped `truth`.
         """
         fleet = self.read(data)
-        if seen := self.model.count_training_units(fleet):
-            message = f"{fleet.name}: {seen} of {len(fleet)} units were in the training data, so the error is too low"
-            warnings.warn(message, DataWarning, stacklevel=2)
         cases = fleet.cases()
-        return self.predict(cases).assign(truth=cases.truth)
+        for fault in check_like_training(cases, self.model.scaler).refused.values():
+            raise InputError(f"{fleet.name}: {fault}")  # An error over only some of the cases would flatter the model.
+
+        scored = fleet if fleet.truth is not None else fleet.select(np.flatnonzero(fleet.failed))
+        if seen := self.model.count_training_units(scored):
+            message = f"{fleet.name}: {seen} of {len(scored)} units were in the training data, so the error is too low"
+            warnings.warn(message, DataWarning, stacklevel=2)
+        predicted = self.model.predict(cases, cases.last_rows)
+        return pd.concat([pd.Series(cases.units, name="unit"), predicted], axis=1).assign(truth=cases.truth)
 
     def evaluate(self, data: Data) -> dict[str, float]:
         """Measure the error over the cases of `compare`.

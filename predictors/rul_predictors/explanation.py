@@ -114,7 +114,7 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
     Args:
         model: The fitted model.
         one_unit: A fleet that holds only that unit.
-        count: How many segments, each from a different training unit.
+        count: How many segments, each from a different training machine.
 
     Returns:
         The explanation.
@@ -128,14 +128,16 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
     with isolated():
         scaled = model.scale(one_unit)
         past = model.scaled_histories()
+        groups = model.histories.groups
+        duplicates = duplicate_units(past, scaled, scaled.last_rows)
         query = UnitWindows(
             windows=cut_windows(scaled, scaled.last_rows, model.window, settings).windows,
-            units=duplicate_units(past, scaled, scaled.last_rows),  # A training unit must not find itself.
+            units=np.where(duplicates >= 0, groups[duplicates], duplicates),  # It must not find its own machine.
         )
         candidate_rows = spread_evenly(np.arange(len(model.histories.time)), MAX_CANDIDATES)
         candidates = UnitWindows(
             windows=cut_windows(past, candidate_rows, model.window, settings).windows,
-            units=past.unit_of_row[candidate_rows],
+            units=groups[past.unit_of_row[candidate_rows]],
         )
         nearest, distances = _nearest_of_each_unit(query, candidates, model, count)
         segments = candidates.windows[nearest]
@@ -145,7 +147,7 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
     readings = _latest_readings(scaled, model)
     return Explanation(
         unit=one_unit.units[0],
-        neighbors=_describe(model, candidate_rows[nearest], candidates.units[nearest], distances),
+        neighbors=_describe(model, candidate_rows[nearest], past.unit_of_row[candidate_rows[nearest]], distances),
         weights=pd.Series(weights.mean(dim=0).cpu().numpy(), index=model.scaler.sensors, name="weight"),
         window=window,
         segments=segments.cpu().numpy(),
@@ -158,7 +160,7 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
 def _nearest_of_each_unit(
     query: UnitWindows, candidates: UnitWindows, model: Model, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and distances of the `count` nearest candidates, with no two from the same unit."""
+    """Return the positions and distances of the `count` nearest candidates, with no two from the same machine."""
     ranking = find_neighbors(query, candidates, model.attention, count=len(candidates.units))
     positions = ranking.indices[ranking.found]
     distances = ranking.distances[ranking.found]
@@ -174,7 +176,7 @@ def _describe(model: Model, rows: np.ndarray, units: np.ndarray, distances: np.n
         {
             "unit": [histories.units[unit] for unit in units],
             "time": histories.time[rows],
-            "lasted": histories.time[last_rows] - histories.time[rows],
+            "lasted": histories.time[last_rows] + histories.unlogged[units] - histories.time[rows],
             "failed": histories.failed[units],
             "distance": distances,
         }

@@ -11,6 +11,7 @@ from rul_predictors.ensemble.networks import Pretrained
 from rul_predictors.ensemble.prediction import Ensemble
 from rul_predictors.ensemble.training import OutOfFold, train_ensemble
 from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.fleets.schema import Schema
 from rul_predictors.intervals import Calibration
 from rul_predictors.members.training_set import TrainingSet
 from rul_predictors.settings import EnsembleSettings, Recipe, TrainingSetSettings
@@ -30,6 +31,8 @@ class TrainingHistories:
         units: The units' names.
         offsets: Each unit's first row, and then the number of rows. Shape (units + 1,).
         failed: Whether each unit ran to failure. Shape (units,).
+        groups: Each unit's machine, as in `Fleet.groups`. Shape (units,).
+        unlogged: The time from each unit's last row to its failure, in the fleet's unit of time. Shape (units,).
         time: Each row's time, in the fleet's unit of time. Shape (rows,).
         ages: Each row's age, in sampling steps. Shape (rows,).
         values: Shape (rows, sensors).
@@ -38,6 +41,8 @@ class TrainingHistories:
     units: list[str]
     offsets: np.ndarray
     failed: np.ndarray
+    groups: np.ndarray
+    unlogged: np.ndarray
     time: np.ndarray
     ages: np.ndarray
     values: np.ndarray
@@ -55,7 +60,7 @@ class Model:
         level: The share of true values that its intervals should cover.
         seed: The seed of the fit.
         device: Where its networks are.
-        reading: How the training table was read, so that later tables are read alike.
+        schema: How the training table was read, so that later tables are read alike.
         scaler: The scaling of sensors and time.
         attention: The sensor weights of Attention-DTW, or None for equal ones.
         ensemble: The networks and trees.
@@ -73,7 +78,7 @@ class Model:
     level: float
     seed: int
     device: torch.device
-    reading: dict[str, str]
+    schema: Schema
     scaler: Scaler
     attention: SensorAttention | None
     ensemble: Ensemble
@@ -84,18 +89,14 @@ class Model:
     held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def scale(self, fleet: Fleet) -> ScaledFleet:
-        """Check that units were logged as the training units were, and scale them alike.
+        """Scale units as the training units were scaled.
 
         Args:
-            fleet: The units.
+            fleet: Units that `check_like_training` has found usable.
 
         Returns:
             Their scaled readings, on the model's device.
-
-        Raises:
-            InputError: If a column is missing, or the time or a sensor is clearly on another scale.
         """
-        check_like_training(fleet, self.scaler)
         return ScaledFleet.of(fleet, self.scaler, self.device)
 
     def scaled_histories(self) -> ScaledFleet:
@@ -113,7 +114,7 @@ class Model:
         """Count the units of a fleet that the model was fitted on, whatever they are now called.
 
         Args:
-            fleet: The units.
+            fleet: Units that `check_like_training` has found usable.
 
         Returns:
             How many have the same readings as a training unit.
@@ -125,7 +126,7 @@ class Model:
         """Predict the RUL at given rows, each from its unit's history up to then.
 
         Args:
-            fleet: The units.
+            fleet: Units that `check_like_training` has found usable.
             rows: Shape (N,).
 
         Returns:
@@ -186,14 +187,14 @@ def fit_model(
     pretrained = None
     if start_from is not None:
         networks = [member.network for member in start_from.ensemble.members]
-        pretrained = Pretrained(networks, sensors=start_from.scaler.sensors)
+        pretrained = Pretrained(networks, inputs=start_from.scaler.inputs)
 
     with isolated():
         training_set = TrainingSet(fleet, recipe.settings_for(TrainingSetSettings), rul_cap, device, seed)
         scaled_in_service = None
         if in_service is not None:
-            check_like_training(in_service, training_set.scaler)
-            scaled_in_service = ScaledFleet.of(in_service, training_set.scaler, device)
+            usable = check_like_training(in_service, training_set.scaler).usable
+            scaled_in_service = ScaledFleet.of(usable, training_set.scaler, device)
         ensemble, out_of_fold = train_ensemble(
             training_set,
             recipe.settings_for(EnsembleSettings),
@@ -220,7 +221,7 @@ def fit_model(
         level=level,
         seed=seed,
         device=device,
-        reading=fleet.reading,
+        schema=fleet.schema,
         scaler=training_set.scaler,
         attention=attention,
         ensemble=ensemble,
@@ -266,6 +267,8 @@ def _training_histories(training_set: TrainingSet) -> TrainingHistories:
         units=list(fleet.units),
         offsets=fleet.offsets,
         failed=fleet.failed,
+        groups=fleet.groups,
+        unlogged=fleet.unlogged,
         time=fleet.time,
         ages=training_set.scaled.ages.cpu().numpy(),
         values=training_set.scaled.values.cpu().numpy(),

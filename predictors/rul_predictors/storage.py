@@ -18,19 +18,21 @@ from torch import Tensor, nn
 
 from rul_predictors.ensemble.prediction import Ensemble, Member
 from rul_predictors.errors import InputError
+from rul_predictors.fleets.schema import Schema
 from rul_predictors.intervals import Calibration
 from rul_predictors.members.forest import Forest
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.target import Target
 from rul_predictors.model import Model, TrainingHistories
 from rul_predictors.settings import Architecture, DualAttentionSize, HybridSize, InputSettings, NetworkFactory, Recipe
+from rul_predictors.signals.attributes import AttributeCoding
 from rul_predictors.signals.conditions import Conditions
 from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.windows import input_shape
 from rul_predictors.similarity.attention import SensorAttention
 from rul_predictors.support.files import check_folder, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "model.json"
 _HASH_DIGITS = 12  # In the name of the weights file.
 _SIZES = {"HybridSize": HybridSize, "DualAttentionSize": DualAttentionSize}
@@ -94,7 +96,10 @@ def load_model(folder: Path, device: torch.device, factory: NetworkFactory | Non
         if manifest.pop("checksum") != _checksum(manifest, weights):
             raise ValueError(f"{_MANIFEST} and {weights_name} do not match their checksum")
         recipe = _read_recipe(manifest, factory, folder)
-        return _put_together(manifest, safetensors.torch.load(weights), recipe, device)
+        tensors = safetensors.torch.load(weights)
+        if manifest["format_version"] == 1:
+            _upgrade_from_1(manifest, tensors)
+        return _put_together(manifest, tensors, recipe, device)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, RuntimeError, FileNotFoundError) as error:
@@ -103,6 +108,28 @@ def load_model(folder: Path, device: torch.device, factory: NetworkFactory | Non
 
 def _checksum(manifest: Json, weights: bytes) -> str:
     return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode() + weights).hexdigest()
+
+
+def _upgrade_from_1(manifest: Json, tensors: dict[str, Tensor]) -> None:
+    """Fill in what version 1 did not store. It had no attributes or events, and each machine had one life."""
+    reading, scaler = manifest["reading"], manifest["scaler"]
+    conditions = Conditions(**scaler["conditions"])
+    failure, time = reading.get("failure"), reading.get("time")
+    failure_kind = "threshold" if failure and ("<" in failure or ">" in failure) else "flag"
+    manifest["schema"] = {
+        "unit": [reading["unit"]] if "unit" in reading else None,
+        "time": None if time is None else [] if time.lower() == "none" else [time],
+        "sensors": scaler["sensors"],
+        "settings": conditions.columns,
+        "text": [name for name, levels in conditions.levels.items() if isinstance(levels[0], str)],
+        "failure": failure,
+        "failure_is_named": failure is not None,
+        "failure_kind": failure_kind if failure else None,
+    }
+    scaler["attributes"] = {}
+    n_units = len(manifest["library"]["units"])
+    tensors["library/groups"] = torch.arange(n_units)
+    tensors["library/unlogged"] = torch.zeros(n_units, dtype=torch.float64)
 
 
 def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
@@ -118,7 +145,7 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
         "level": model.level,
         "seed": model.seed,
         "validation": {name: value for name, value in model.validation.items() if np.isfinite(value)},
-        "reading": model.reading,
+        "schema": asdict(model.schema),
         "recipe": recipe,
         "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
         "members": [
@@ -185,13 +212,15 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
 
     scaler_fields = fields_of("scaler")
     scaler_fields["conditions"] = Conditions(**scaler_fields["conditions"])
+    scaler_fields["attributes"] = AttributeCoding(**scaler_fields["attributes"])
     scaler = Scaler(**scaler_fields)
     n_sensors = len(scaler.sensors)
 
     input_settings = recipe.settings_for(InputSettings)
     members = []
     for n, entry in enumerate(manifest["members"]):
-        shape = input_shape(replace(input_settings, baseline=entry["baseline"]), n_sensors, entry["window"])
+        own_settings = replace(input_settings, baseline=entry["baseline"])
+        shape = input_shape(own_settings, n_sensors, entry["window"], scaler.attributes.width)
         network = build_network(recipe.architecture, shape, seed=0)
         network.load_state_dict(_tensors_of(str(n), tensors))
         network.to(device)
@@ -216,7 +245,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
         level=manifest["level"],
         seed=manifest["seed"],
         device=device,
-        reading=manifest["reading"],
+        schema=Schema(**_lists_to_tuples(manifest["schema"])),
         scaler=scaler,
         attention=attention,
         ensemble=ensemble,

@@ -26,17 +26,18 @@ _MOST_POINTS = 150  # With `points=None` a window has L points. Memory is sized 
 
 
 def split_units(fleet: Fleet, seed: int) -> tuple[Fleet, Fleet]:
-    """Hold out a quarter of the failed units.
+    """Hold out a quarter of the machines that have failed.
 
     Args:
         fleet: All the units.
         seed: Picks which are held out.
 
     Returns:
-        The training units, which include all the running ones, and the validation units.
+        The training units, which are all the lives of the other machines, and the held-out machines' failed lives.
     """
     held_out = (fleet.folds(_FOLDS, seed) == 0) & fleet.failed
-    return fleet.select(np.flatnonzero(~held_out)), fleet.select(np.flatnonzero(held_out))
+    of_other_machines = ~np.isin(fleet.groups, fleet.groups[held_out])
+    return fleet.select(np.flatnonzero(of_other_machines)), fleet.select(np.flatnonzero(held_out))
 
 
 class Retrieval(NamedTuple):
@@ -219,7 +220,7 @@ class Validator:
         return float(np.mean((predicted - self.truth) ** 2)), diverged
 
     def check_columns(self, fleet: Fleet) -> None:
-        """Check that other units have every sensor and setting that training uses.
+        """Check that other units have every sensor, setting and attribute that training uses.
 
         Args:
             fleet: The units, such as a test set.

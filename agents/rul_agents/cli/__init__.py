@@ -4,12 +4,13 @@
 `searching`. Those import torch only when they need it, so that `rul --help` and `rul inspect` are quick.
 """
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from rul_agents.cli.parser import COMMANDS, build_parser
+from rul_agents.cli.parser import COMMANDS, parse
 from rul_predictors import DataWarning, InputError
 
 # Exit statuses. A shell reports death by a signal as 128 plus the signal's number.
@@ -27,7 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     Returns:
         The exit status: 0 for success, or 2 for bad input, which is reported in one line.
     """
-    options = build_parser().parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # On Windows, output to a file would be in the local code page.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    options = parse(arguments)
     command = COMMANDS[options.command]
     try:
         module = import_module(f"rul_agents.cli.{command.module}")

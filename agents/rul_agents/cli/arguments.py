@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rul_predictors import Fleet, Recipe, load_fleet
-from rul_predictors.settings import Reading
+from rul_predictors.settings import ReadingOptions
 
 
 def given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def reading_options(options: Namespace) -> dict[str, Any]:
     Returns:
         Arguments for `load_fleet`.
     """
-    names = [field.name for field in fields(Reading)]
+    names = [field.name for field in fields(ReadingOptions)]
     return given(options, *names)
 
 
@@ -46,7 +46,8 @@ def read_second_table(data: str, first: Fleet, options: Namespace) -> Fleet:
     Returns:
         The fleet.
     """
-    return load_fleet(data, split="test", like=first.reading, **given(options, "decimal", "date_format", "truth"))
+    shared = given(options, "decimal", "date_format", "truth", "events")  # One table of events serves both.
+    return load_fleet(data, split="test", like=first.schema, **shared)
 
 
 def with_batches(recipe: Recipe, batches: int | None) -> Recipe:

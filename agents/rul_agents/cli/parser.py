@@ -1,13 +1,14 @@
 """The commands and their options. Loads nothing heavy."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rul_agents.settings import ALGORITHMS
-from rul_predictors.settings import PRESETS, Reading
+from rul_predictors.settings import PRESETS, ReadingOptions
 
 
 class Option:
@@ -39,7 +40,7 @@ class Command(NamedTuple):
     resumable: bool = False
 
 
-_DATA_HELP = "a table, a folder with one file a unit, FD001 to FD004, or 'simulated'"
+_DATA_HELP = "a table, a folder or zip of them, FD001 to FD004, or 'simulated'"
 _DATA = Option("data", help=_DATA_HELP)
 _OPTIONAL_DATA = Option("data", nargs="?", help=f"{_DATA_HELP} (the default)")
 _MODEL = Option("model", type=Path, help="a model's folder")
@@ -71,7 +72,7 @@ _SEARCH_OPTIONS = [
 COMMANDS = {
     "inspect": Command("show how a fleet's file is read", module="predicting", options=[_DATA, _JSON]),
     "fit": Command(
-        "fit a predictor on run-to-failure histories",
+        "fit a predictor on machines' histories",
         module="predicting",
         options=[
             _DATA,
@@ -89,7 +90,7 @@ COMMANDS = {
         ],
     ),
     "predict": Command(
-        "print each unit's remaining life, as CSV", module="predicting", options=[_MODEL, _DATA, _DEVICE]
+        "print each machine's remaining life, as CSV", module="predicting", options=[_MODEL, _DATA, _JSON, _DEVICE]
     ),
     "evaluate": Command(
         "measure a model's error", module="predicting", options=[_MODEL, _DATA, _TRUTH, _JSON, _DEVICE]
@@ -160,11 +161,30 @@ COMMANDS = {
 }
 
 
-def build_parser() -> ArgumentParser:
-    """Build the parser of `rul`.
+def parse(arguments: Sequence[str] | None) -> Namespace:
+    """Parse a command line.
+
+    `--unit` and `--time` nearly always take one column, and may then come before the data, as in `--unit Nr logs.csv`.
+    They take several only if words would otherwise be left over.
+
+    Args:
+        arguments: The words after `rul`. The default is those of this process.
 
     Returns:
-        The parser. Its result has the command's name as `command`.
+        The options, with the command's name as `command`.
+    """
+    options, left_over = build_parser(one_column=("unit", "time")).parse_known_args(arguments)
+    return build_parser().parse_args(arguments) if left_over else options
+
+
+def build_parser(one_column: Sequence[str] = ()) -> ArgumentParser:
+    """Build the parser of `rul`.
+
+    Args:
+        one_column: The options for reading that are to take just one word.
+
+    Returns:
+        The parser.
     """
     description = "Predict remaining useful life from a fleet's logs, and tune the predictor."
     parser = ArgumentParser("rul", description=description)
@@ -176,16 +196,19 @@ def build_parser() -> ArgumentParser:
         for option in command.options:
             subparser.add_argument(option.name, **option.settings)
         if _DATA in command.options or _OPTIONAL_DATA in command.options:
-            _add_reading_options(subparser)
+            _add_reading_options(subparser, one_column)
     return parser
 
 
-def _add_reading_options(parser: ArgumentParser) -> None:
+def _add_reading_options(parser: ArgumentParser, one_column: Sequence[str]) -> None:
     group = parser.add_argument_group("reading the data")
-    for field in fields(Reading):
+    for field in fields(ReadingOptions):
         flag = "--" + field.name.replace("_", "-")
         meaning = field.metadata["help"].replace("%", "%%")  # argparse reads % as the start of a placeholder.
-        if field.metadata["several"]:
-            group.add_argument(flag, help=meaning, nargs="+", metavar="NAME")
+        if field.metadata["takes"] == "nothing":
+            group.add_argument(flag, help=meaning, action="store_true", default=None)
+        elif field.metadata["takes"] == "several":
+            words = 1 if field.name in one_column else "+"
+            group.add_argument(flag, help=meaning, action="extend", nargs=words, metavar=field.metadata["shown_as"])
         else:
-            group.add_argument(flag, help=meaning)
+            group.add_argument(flag, help=meaning, metavar=field.metadata["shown_as"])

@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 
+import pandas as pd
+
 import rul_predictors  # Its `RULPredictor` loads torch on first use, which `rul inspect` never gets to.
 from rul_agents.cli.arguments import given, read_second_table, reading_options, with_batches
 from rul_agents.cli.printing import print_note, print_table
@@ -27,12 +29,15 @@ def inspect(options: Namespace) -> None:
     print_table(figures)
     print()
     print_table({name: f"{role}: {reason}" if reason else role for name, (role, reason) in fleet.roles.items()})
+    if changes := fleet.reading.changes():
+        print("", *changes, sep="\n")
 
 
 def fit(options: Namespace) -> None:
     """Fit a predictor, or fine-tune one, and save it."""
     check_folder(options.out, options.force)
     fleet = load_fleet(options.data, **reading_options(options))
+    print(fleet.describe(), flush=True)
     in_service = read_second_table(options.for_units, fleet, options) if options.for_units else None
 
     params = given(options, "window", "n_neighbors", "rul_cap", "level", "seed")
@@ -46,7 +51,6 @@ def fit(options: Namespace) -> None:
         predictor.fit(fleet, in_service)
     predictor.save(options.out, options.force)
 
-    print(f"{fleet.name}: {len(fleet)} units, of which {fleet.failed.sum()} count as failed at their last row")
     print(f"L = {predictor.window_}, M = {predictor.n_neighbors_}")
     print(f"cross-validation RMSE {predictor.model.validation['rmse']:.4g} ({fleet.time_unit})")
     print(f"wrote {options.out}")
@@ -55,23 +59,44 @@ def fit(options: Namespace) -> None:
 def _load_model_and_units(options: Namespace) -> tuple["rul_predictors.RULPredictor", Fleet]:
     predictor = rul_predictors.RULPredictor.load(options.model, device=options.device)
     fleet = predictor.read(options.data, **reading_options(options), **given(options, "truth"))
+    for line in fleet.reading.changes(warned_of=False):
+        print_note(line)
     return predictor, fleet
 
 
 def predict(options: Namespace) -> None:
-    """Print each unit's remaining life, as CSV."""
+    """Print each machine's remaining life, as CSV or JSON."""
     predictor, fleet = _load_model_and_units(options)
     table = predictor.predict(fleet)
-    print(to_csv(table), end="")
+    table["last_reading"] = _in_full(table["last_reading"], as_numbers=options.json)
+    if options.json:
+        model = predictor.model
+        units = table.astype(object).where(table.notna(), None).to_dict("records")
+        print(
+            to_json({"time_unit": fleet.time_unit, "level": model.level, "rul_cap": model.rul_cap, "units": units}),
+            end="",
+        )
+    else:
+        print(to_csv(table), end="")
+
     cap = predictor.model.rul_cap
     if cap and (table["upper"] == cap).any():
         print_note(f"{cap:g} is the model's cap, and means 'at least {cap:g}'.")
+
+
+def _in_full(times: pd.Series, as_numbers: bool) -> pd.Series:
+    """Write times so that no digit is lost: dates as ISO 8601, and a count of seconds with all of its digits."""
+    if times.dtype != float:
+        return times.astype("string")
+    return times if as_numbers else times.map("{:.15g}".format, na_action="ignore").astype("string")
 
 
 def evaluate(options: Namespace) -> None:
     """Print a model's error on units whose remaining life is known."""
     predictor, fleet = _load_model_and_units(options)
     figures = {"data": fleet.name, **predictor.evaluate(fleet)}
+    if fleet.truth is None and fleet.schema.failure is None and not fleet.schema.events:
+        print_note("Nothing marks failures, so each unit is taken to have failed at its last row.")
     if fleet.truth is None:
         print_note("No truth was given, so each failed unit was cut short at 30%, 40% ... 90% of its rows.")
     if options.json:

@@ -10,6 +10,7 @@ from rul_agents.cli.arguments import given, read_second_table, reading_options, 
 from rul_agents.cli.printing import print_table
 from rul_env import Objective
 from rul_predictors import PRESETS, InputError, load_fleet
+from rul_predictors.reading import is_cmapss
 from rul_predictors.support import check_folder, check_free, check_whole, to_csv, write_atomically
 
 
@@ -33,17 +34,19 @@ def tune(options: Namespace) -> None:
 
     if options.truth and not options.test:
         raise InputError("--truth needs --test")
+    fleet = load_fleet(options.data, **reading_options(options))
+    print(fleet.describe(), flush=True)
     test = None
     if options.test:
-        training_fleet = load_fleet(options.data, **reading_options(options))
-        test = read_second_table(options.test, training_fleet, options)
+        test = read_second_table(options.test, fleet, options)
+    elif is_cmapss(options.data):
+        test = load_fleet(options.data, split="test", like=fleet.schema)
     result = run.tune(
-        options.data,
+        fleet,
         options.out,
         test=test,
         overwrite=options.force,
         progress=True,
-        reading=reading_options(options),
         **given(options, "algo", "policy", "steps", "seed", "tensorboard"),
         **_objective_settings(options),
     )

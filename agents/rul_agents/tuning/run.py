@@ -128,7 +128,7 @@ def tune(
 
 def _read_test_set(test: Data, objective: Objective) -> Fleet:
     """Read the test set, and refuse it now, not after the tuning, if it cannot be scored."""
-    fleet = load_fleet(test, split="test", like=objective.fleet.reading)
+    fleet = load_fleet(test, split="test", like=objective.fleet.schema)
     objective.validator.check_columns(fleet)
     fleet.cases()  # It raises if there is nothing to score.
     return fleet

@@ -30,11 +30,11 @@ class Pretrained(NamedTuple):
 
     Attributes:
         networks: The n-th new network starts from the n-th of these, going round again if there are too few.
-        sensors: The sensors that they read.
+        inputs: What they read, as in `Scaler.inputs`.
     """
 
     networks: list[nn.Module]
-    sensors: list[str]
+    inputs: list[str]
 
 
 @dataclass(frozen=True)
@@ -126,12 +126,13 @@ def _train_member(
 ) -> Member:
     rng = np.random.default_rng([training_set.seed, plan.number])
     seed = int(rng.integers(2**31))
-    shape = input_shape(plan.input_settings, training_set.scaled.n_sensors, plan.window)
+    scaled = training_set.scaled
+    shape = input_shape(plan.input_settings, scaled.n_sensors, plan.window, scaled.n_attribute_values)
 
     network = build_network(settings.network.architecture, shape, seed)
     if pretrained is not None:
         source = pretrained.networks[plan.number % len(pretrained.networks)]
-        copy_weights(source, network, same_sensors=pretrained.sensors == training_set.scaler.sensors)
+        copy_weights(source, network, same_sensors=pretrained.inputs == training_set.scaler.inputs)
     member = Member(network, window=plan.window, baseline=plan.input_settings.baseline, held_out_fold=plan.fold.number)
 
     rows = np.flatnonzero(~plan.fold.has_row & (weights > 0))

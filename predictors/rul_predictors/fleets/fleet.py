@@ -4,12 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from rul_predictors.errors import InputError
+from rul_predictors.fleets.description import describe_reading
+from rul_predictors.fleets.schema import Reading, Role, Schema
+from rul_predictors.support.wording import counted
 
 ROWS = "rows"  # The `time_unit` of a fleet that has no time column.
 DAYS = "days"  # The `time_unit` of a fleet that is logged by date.
@@ -18,39 +21,36 @@ _MIN_FAILED_UNITS = 3
 _CUT_AT_TENTHS = (3, 4, 5, 6, 7, 8, 9)
 
 
-class Role(NamedTuple):
-    """What a column of the user's table is used for.
-
-    Attributes:
-        role: "unit", "time", "sensor", "setting", "status" or "left out".
-        reason: Why, where that is not plain.
-    """
-
-    role: str
-    reason: str = ""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Fleet:
     """The histories of a set of like units. `load_fleet` and `simulate_fleet` make one, and it never changes.
+
+    A *unit* is one life of a machine. A machine's latest life has the machine's name, and its earlier ones are called
+    "P-01 (life 1)" and so on. Each has failed, was replaced as planned, or is still running.
 
     All the units' rows lie end to end. Unit i owns rows `offsets[i]:offsets[i + 1]`, in order of time.
 
     Attributes:
         units: The units' names.
         offsets: Each unit's first row, and then the number of rows. Shape (units + 1,).
-        time: Each row's time, in `time_unit`. Dates become days since the unit's first row. Shape (rows,).
+        time: Each row's time, in `time_unit`. Dates become days since the life began. Shape (rows,).
         table: Each row's sensors, settings and other columns. NaN marks a missing value.
         sensors: The columns of `table` that a model may learn from.
-        failed: Whether each unit's last row is its failure. If not, the unit is still running. Shape (units,).
+        failed: Whether each unit ended in failure. If not, its life is only known to be longer. Shape (units,).
         settings: The columns of `table` that set the operating condition.
+        attributes: The columns of `table` that are fixed for a unit, such as its model. They hold numbers or text.
         name: What messages call the fleet, such as its file's path.
         time_unit: The name of the time column, or "days", or "rows".
         rul_cap: The longest remaining useful life (RUL) worth telling apart, in `time_unit`, if the data has one.
         truth: In a test set, each unit's RUL at its last row, in `time_unit`. Shape (units,).
         roles: What each column of the user's table became.
         listed: The units in the order of the file. `load_fleet` sorts `units`.
-        reading: The unit column, the time column and the mark of failure, for reading another table alike.
+        reading: How the table was read: its `schema`, and the rows that were dropped. `describe` puts it into words.
+        machines: Each unit's machine. By default each unit is a machine of its own.
+        replaced: Whether each unit was taken out before it failed. Shape (units,).
+        unlogged: The time from each unit's last row to the event that ended it, in `time_unit`. Shape (units,).
+        clock: Each row's time as it was logged, such as its date, or None if that is `time`.
+        time_is_age: Whether events have shown that `time` counts from when each unit was new.
 
     Example:
         >>> from rul_predictors import simulate_fleet
@@ -75,7 +75,19 @@ class Fleet:
     truth: np.ndarray | None = None
     roles: dict[str, Role] = field(default_factory=dict)
     listed: tuple[str, ...] = ()
-    reading: dict[str, str] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+    attributes: tuple[str, ...] = ()
+    machines: tuple[str, ...] = ()
+    replaced: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    unlogged: np.ndarray = field(default_factory=lambda: np.empty(0))
+    clock: pd.Index | None = None
+    time_is_age: bool = False
+
+    def __post_init__(self) -> None:
+        defaults = {"machines": self.units, "replaced": np.zeros(len(self), bool), "unlogged": np.zeros(len(self))}
+        for name, default in defaults.items():
+            if len(getattr(self, name)) != len(self):
+                object.__setattr__(self, name, default)  # The dataclass is frozen.
 
     def __len__(self) -> int:
         return len(self.units)
@@ -86,6 +98,38 @@ class Fleet:
     def __deepcopy__(self, memo: object) -> Self:
         # `gym.make` copies its arguments several times. A fleet never changes, so it needs no copy.
         return self
+
+    @property
+    def schema(self) -> Schema:
+        """How to read another table as this one was read. For a fleet that came from no table, it has the inputs."""
+        return replace(
+            self.reading.schema,
+            sensors=self.sensors,
+            settings=self.settings,
+            attributes=self.attributes,
+            text=tuple(name for name in (*self.settings, *self.attributes) if self.table[name].dtype != float),
+        )
+
+    @property
+    def running(self) -> np.ndarray:
+        """Whether each unit has neither failed nor been replaced. Shape (units,)."""
+        return ~self.failed & ~self.replaced
+
+    @cached_property
+    def machine_of_unit(self) -> np.ndarray:
+        """Each unit's machine, numbered from 0. Copies of one unit count as machines of their own. Shape (units,)."""
+        if self.machines == self.units:
+            return np.arange(len(self))
+        return pd.factorize(np.array(self.machines, object))[0]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Numbers that are the same for units which must not be tested on each other. Shape (units,).
+
+        They are the machines. If only one machine has ever failed, its lives are all there is to test on.
+        """
+        failed_machines = np.unique(self.machine_of_unit[self.failed])
+        return self.machine_of_unit if len(failed_machines) > 1 else np.arange(len(self))
 
     @property
     def lengths(self) -> np.ndarray:
@@ -114,11 +158,11 @@ class Fleet:
 
     @cached_property
     def remaining(self) -> np.ndarray:
-        """The time from each row to its unit's last, in `time_unit`. Shape (rows,).
+        """The time from each row to its unit's end, in `time_unit`. Shape (rows,).
 
         For a failed unit this is the RUL. For a running unit it is a lower bound on the RUL.
         """
-        end_times = self.time[self.last_rows]
+        end_times = self.time[self.last_rows] + self.unlogged
         return end_times[self.unit_of_row] - self.time
 
     @cached_property
@@ -144,12 +188,31 @@ class Fleet:
     def fingerprint(self) -> str:
         """A hash of everything that training reads. The names of the fleet and its units are not part of it."""
         description = (self.sensors, self.settings, self.rul_cap, self.time_unit)
-        readings = self.table[[*self.settings, *self.sensors]]
+        readings = self.table[[*self.settings, *self.sensors, *self.attributes]]
         row_hashes = pd.util.hash_pandas_object(readings, index=False).to_numpy()
         digest = hashlib.sha256(repr(description).encode())
         for array in (self.offsets, self.time, self.failed, row_hashes):
             digest.update(array.tobytes())
+
+        # A stored run holds the hash of a fleet that has none of these, so they count only where there are any.
+        if self.attributes or self.time_is_age or self.unlogged.any() or self.machines != self.units:
+            digest.update(repr((self.attributes, self.time_is_age)).encode())
+            digest.update(self.unlogged.tobytes() + self.machine_of_unit.tobytes())
         return digest.hexdigest()
+
+    def describe(self) -> str:
+        """Say what the fleet holds and how it was read, as `rul fit` does.
+
+        Returns:
+            A few lines: its lives and how they ended, each column's use, and the rows that were dropped and why.
+        """
+        ends = {"failed": self.failed, "replaced as planned": self.replaced, "running": self.running}
+        outcomes = ", ".join(f"{units.sum():,} {end}" for end, units in ends.items() if units.any())
+        size = counted(len(self), "life", "lives")
+        if self.machines != self.units:
+            size += f" of {counted(len(set(self.machines)), 'machine')}"
+        headline = f"{self.name}: {size} ({outcomes}), {counted(len(self.time), 'row')}"
+        return "\n  ".join([headline, *describe_reading(self.roles, self.reading)])
 
     def labels(self, cap: float | None = None) -> np.ndarray:
         """Give each row its piecewise RUL: 0 at failure, and never above the cap.
@@ -175,6 +238,8 @@ class Fleet:
             InputError: If there is no such unit.
         """
         name = str(unit)
+        if name in self.reading.unread:
+            raise InputError(self.reading.unread[name])
         if name not in self.units:
             raise InputError(f"{self.name} has no unit {name!r}; its units begin {', '.join(self.units[:5])}")
         return self.units.index(name)
@@ -210,15 +275,35 @@ class Fleet:
         else:
             truth = None
 
+        is_whole = new_lengths == whole_lengths
         return replace(
             self,
             units=tuple(self.units[index] for index in indices),
+            machines=tuple(self.machines[index] for index in indices),
             offsets=new_offsets,
             time=self.time[rows],
             table=self.table.iloc[rows].reset_index(drop=True),
-            failed=self.failed[indices] & (new_lengths == whole_lengths),
+            clock=None if self.clock is None else self.clock[rows],
+            failed=self.failed[indices] & is_whole,
+            replaced=self.replaced[indices] & is_whole,
+            unlogged=self.unlogged[indices] * is_whole,
             truth=truth,
+            reading=replace(self.reading, unread={}),
         )
+
+    def current(self) -> Self:
+        """Take each machine's current life, which is the one that predictions are for.
+
+        Returns:
+            The fleet without the lives that have ended and have a later one after them.
+        """
+        names = set(self.units)
+        lives = zip(self.units, self.machines, strict=True)
+        has_later_life = np.array([unit != machine and machine in names for unit, machine in lives], bool)
+        is_past = has_later_life & ~self.running
+        if not is_past.any():
+            return self
+        return replace(self.select(np.flatnonzero(~is_past)), reading=self.reading)
 
     def cut_short(self) -> Self:
         """Turn units that ran to failure into test cases.
@@ -239,10 +324,14 @@ class Fleet:
             This fleet if it has a `truth`, or else `cut_short()`.
 
         Raises:
-            InputError: If it has neither a truth nor a failed unit.
+            InputError: If it has neither a truth nor a failed unit, or a score would rest on a part or on a guess.
         """
+        for fault in self.reading.unread.values():
+            raise InputError(fault)
         if self.truth is not None:
             return self
+        if self.reading.doubt:
+            raise InputError(self.reading.doubt)
         if not self.failed.any():
             raise InputError(f"{self.name}: no unit has failed, so the true RUL is needed; pass truth= (--truth)")
         return self.cut_short()
@@ -262,8 +351,10 @@ class Fleet:
     def folds(self, count: int, seed: int) -> np.ndarray:
         """Split the units into folds that each have short lives and long ones.
 
+        All the lives of a machine stay in one fold, unless only one machine has ever failed.
+
         Args:
-            count: The number of folds. There are fewer if fewer units have failed, so that each fold has a failure.
+            count: The number of folds. There are fewer if fewer machines have failed, so that each has a failure.
             seed: Picks the split.
 
         Returns:
@@ -273,29 +364,32 @@ class Fleet:
             InputError: If fewer than 3 units have failed.
         """
         self.check_enough_failures()
-        count = min(count, int(self.failed.sum()))
+        group = self.groups
+        has_failed = np.bincount(group, weights=self.failed) > 0
+        rows = np.bincount(group, weights=self.lengths)
+        count = min(count, int(has_failed.sum()))
         rng = np.random.default_rng(seed)
 
-        # Line the units up: failed before running, then short before long, with ties in random order.
-        order = np.lexsort((rng.random(len(self)), self.lengths, ~self.failed))
+        # Line the machines up: failed before running, then short before long, with ties in random order.
+        order = np.lexsort((rng.random(len(rows)), rows, ~has_failed))
         place_in_line = np.argsort(order)
 
-        # Deal them out like cards. Each round gives one unit to each fold, in a new random order.
-        rounds = np.tile(np.arange(count), (len(self) // count + 1, 1))
+        # Deal them out like cards. Each round gives one machine to each fold, in a new random order.
+        rounds = np.tile(np.arange(count), (len(rows) // count + 1, 1))
         dealt = rng.permuted(rounds, axis=1).ravel()
-        return dealt[place_in_line]
+        return dealt[place_in_line][group]
 
     def to_frame(self) -> pd.DataFrame:
         """Write the fleet as one long table, which `load_fleet` reads back.
 
         Returns:
-            The columns `unit` and `time`, then the settings and sensors. If any unit is still running, a column
-            `failed` is 1 on each failure's row.
+            The columns `unit` and `time`, then the attributes, settings and sensors. If any unit has not failed, a
+            column `failed` is 1 on the last row of those that have. Each life stands alone, under its own name.
         """
         names = np.array(self.units, object)
         leading = pd.DataFrame({"unit": names[self.unit_of_row], "time": self.time})
         if not self.failed.all():
-            is_failure = self.in_failed_unit & (self.remaining == 0)
-            leading["failed"] = is_failure.astype(int)
-        readings = self.table[[*self.settings, *self.sensors]]
+            leading["failed"] = 0
+            leading.loc[self.last_rows[self.failed], "failed"] = 1
+        readings = self.table[[*self.attributes, *self.settings, *self.sensors]]
         return pd.concat([leading, readings], axis=1)

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rul_predictors.fleets.fleet import Fleet, Role
+from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.fleets.schema import Role
 
 _MIN_LIFE = 8  # cycles
 _RESTING_LEVEL = 60  # Real sensors seldom read near 0, so these do not either.

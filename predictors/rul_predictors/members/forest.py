@@ -22,8 +22,8 @@ def tree_features(
 ) -> np.ndarray:
     """Describe units at given rows, for the trees.
 
-    The features are the unit's age and baseline, each sensor's drift from that baseline, its level and trend over
-    several spans, and its drift for each unit of age.
+    The features are the unit's age, attributes and baseline, each sensor's drift from that baseline, its level and
+    trend over several spans, and its drift for each unit of age.
 
     Args:
         scaled: The units.
@@ -42,7 +42,7 @@ def tree_features(
 
     shortest = inputs_by_span[0]
     drift = shortest.windows.mean(dim=1) - shortest.baseline
-    columns = [shortest.age, shortest.baseline, drift]
+    columns = [shortest.age, shortest.attributes, shortest.baseline, drift]
     for inputs in inputs_by_span:
         level = inputs.windows.mean(dim=1)
         earlier_half = inputs.windows[:, :2].mean(dim=1)

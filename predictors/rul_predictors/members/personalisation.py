@@ -92,11 +92,12 @@ def _queries(training_set: TrainingSet, window: int, in_service: ScaledFleet | N
     if in_service is None:
         source = training_set.scaled
         rows = sample_failed_rows(training_set.fleet, MAX_QUERIES)
-        units = source.unit_of_row[rows]
+        units = training_set.group_of_row[rows]
     else:
         source = in_service
         rows = spread_evenly(source.last_rows, _MAX_UNITS_IN_SERVICE)
-        # A unit in service may be in the training data too, and must not be its own neighbour.
-        units = duplicate_units(training_set.scaled, source, rows)
+        # A unit in service may be in the training data too, and must not have its own machine as a neighbour.
+        duplicates = duplicate_units(training_set.scaled, source, rows)
+        units = np.where(duplicates >= 0, training_set.fleet.groups[duplicates], duplicates)
     inputs = cut_windows(source, rows, window, training_set.settings.inputs)
     return UnitWindows(inputs.windows, units)

@@ -57,8 +57,9 @@ class TrainingSet:
         scaler: The scaling, fitted on these units.
         scaled: The units under that scaling.
         cap: The cap on RUL in sampling steps, or infinity.
-        remaining: The time from each row to its unit's last, in sampling steps and uncapped. Shape (rows,).
+        remaining: The time from each row to its unit's end, in sampling steps and uncapped. Shape (rows,).
         target: What networks and trees learn in place of RUL.
+        group_of_row: Each row's machine, as in `Fleet.groups`. A query never retrieves from its own. Shape (rows,).
         candidate_rows: The rows whose windows can be retrieved as neighbours, in order. Shape (candidates,).
     """
 
@@ -76,6 +77,7 @@ class TrainingSet:
         self.remaining = (fleet.remaining / self.scaler.step).round(4)
         self.target = Target(by_age=settings.inputs.age, scale=min(self.cap, self.scaler.life))
 
+        self.group_of_row = fleet.groups[fleet.unit_of_row]
         candidates = self.limit_windows(MAX_CANDIDATES, settings.inputs.points or _TYPICAL_POINTS)
         self.candidate_rows = spread_evenly(np.arange(len(fleet.time)), candidates)
 
@@ -106,7 +108,7 @@ class TrainingSet:
         return train_attention(
             windows=inputs.windows.unflatten(0, groups.shape),
             rul=torch.as_tensor(self.capped_rul(groups)),
-            units=self.fleet.unit_of_row[groups],
+            units=self.group_of_row[groups],
         )
 
     def capped_rul(self, rows: np.ndarray) -> np.ndarray:
@@ -155,7 +157,7 @@ class TrainingSet:
         Returns:
             The neighbours, as positions in `candidate_rows`.
         """
-        candidate_windows = UnitWindows(candidates.windows, units=self.fleet.unit_of_row[self.candidate_rows])
+        candidate_windows = UnitWindows(candidates.windows, units=self.group_of_row[self.candidate_rows])
         return find_neighbors(queries, candidate_windows, self.attention, count)
 
     def label(self, rows: np.ndarray, inputs: Inputs, stretch_factor: np.ndarray | float = 1) -> Examples:

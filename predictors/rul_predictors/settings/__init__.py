@@ -2,7 +2,7 @@
 
 from rul_predictors.settings.architectures import Architecture, DualAttentionSize, HybridSize, NetworkFactory
 from rul_predictors.settings.presets import PRESETS, find_recipe
-from rul_predictors.settings.reading import Reading
+from rul_predictors.settings.reading import ReadingOptions
 from rul_predictors.settings.recipe import Recipe
 from rul_predictors.settings.stages import (
     EnsembleSettings,
@@ -22,7 +22,7 @@ __all__ = [
     "InputSettings",
     "NetworkFactory",
     "NetworkSettings",
-    "Reading",
+    "ReadingOptions",
     "Recipe",
     "ScalerSettings",
     "StepSettings",

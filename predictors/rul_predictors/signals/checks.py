@@ -2,8 +2,11 @@
 
 import difflib
 import warnings
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
@@ -19,46 +22,76 @@ _MAX_STEP = 2.5
 _MAX_SHRINKAGE = 8
 
 
-def check_like_training(fleet: Fleet, scaler: Scaler) -> None:
+class Checked(NamedTuple):
+    """What was found of a fleet's units, each by its position.
+
+    Attributes:
+        usable: The units that can be predicted, as a fleet.
+        positions: Where those are in the whole fleet. Shape (usable units,).
+        refused: Why each of the others cannot be.
+        doubts: For some of the usable ones, why their figures need care, in a few words each.
+    """
+
+    usable: Fleet
+    positions: np.ndarray
+    refused: dict[int, str]
+    doubts: dict[int, list[str]]
+
+
+def check_like_training(fleet: Fleet, scaler: Scaler) -> Checked:
     """Check a fleet's columns, clock and sensors against those of training.
 
-    A doubt that concerns few units, or that may be harmless, gives a `DataWarning`.
+    A fault in a few units costs only those their predictions, and gives a `DataWarning`.
 
     Args:
         fleet: The units to predict.
         scaler: What was learnt from the training units.
 
+    Returns:
+        The units that can be predicted, and what is wrong with each of the others.
+
     Raises:
-        InputError: If a column is missing, or the time or a sensor is clearly on another scale.
+        InputError: If a column is missing, the time or a sensor is clearly on another scale, or no unit is usable.
     """
     check_columns(fleet, scaler)
     _check_kind_of_clock(fleet, scaler)
-    _check_scale_of_time(fleet, scaler)
-    _check_sensors(fleet, scaler)
+    refused = scaler.conditions.find_unseen(fleet) | _check_scale_of_time(fleet, scaler)
+    for fault in list(refused.values())[:1]:
+        if len(refused) == len(fleet):
+            raise InputError(f"{fleet.name}: {fault}")
+        warnings.warn(f"{fleet.name}: {fault}", DataWarning, stacklevel=2)
+
+    positions = np.setdiff1d(np.arange(len(fleet)), list(refused))
+    usable = fleet.select(positions) if refused else fleet
+    doubts = defaultdict(list)
+    for unit, doubt in [*_check_sensors(usable, scaler), *scaler.attributes.doubts(usable)]:
+        doubts[int(positions[unit])].append(doubt)
+    return Checked(usable=usable, positions=positions, refused=refused, doubts=dict(doubts))
 
 
 def check_columns(fleet: Fleet, scaler: Scaler) -> None:
-    """Check that a fleet has every sensor and setting that training used.
+    """Check that a fleet has every sensor, setting and attribute that training used.
 
     Args:
         fleet: The units to predict.
         scaler: What was learnt from the training units.
 
     Raises:
-        InputError: If one is missing, or a sensor does not hold numbers.
+        InputError: If one is missing, or holds text where training had numbers.
     """
-    needed = scaler.sensors + scaler.conditions.columns
+    numeric = [*scaler.sensors, *scaler.attributes.numbers]
+    needed = [*scaler.sensors, *scaler.conditions.columns, *scaler.attributes.columns]
     for name in needed:
-        if name not in fleet.table:
-            raise _unusable_column(fleet, name, needed)
-        if name in scaler.sensors and fleet.table[name].dtype != float:
+        if name not in fleet.table or (name in numeric and fleet.table[name].dtype != float):
             raise _unusable_column(fleet, name, needed)
 
 
 def _unusable_column(fleet: Fleet, name: str, needed: list[str]) -> InputError:
     if name in fleet.roles:  # The file has the column, but it was read as something else.
         role, reason = fleet.roles[name]
-        return InputError(f"{fleet.name}: the model needs column {name!r}: {role} as {reason}")
+        return InputError(
+            f"{fleet.name}: the model needs column {name!r}, but here it is {role}: {reason}".rstrip(": ")
+        )
     spare_columns = [column for column in fleet.table if column not in needed]
     similar = difflib.get_close_matches(name, spare_columns, n=1, cutoff=0.5)
     hint = f"was it renamed to {similar[0]!r}?" if similar else f"the file has {', '.join(fleet.table)}"
@@ -76,19 +109,25 @@ def _check_kind_of_clock(fleet: Fleet, scaler: Scaler) -> None:
         raise InputError(f"{fleet.name}: time is in {fleet.time_unit}, but the model counts {scaler.time_unit}")
 
 
-def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> None:
-    """Refuse times that must be in another unit, and warn of those that may be."""
-    ages = scaler.ages(fleet)
-    has_steps = fleet.lengths.max() > 1
-    far_too_old = ages.max() > _MAX_AGE * scaler.longest
-    far_too_dense = has_steps and fleet.step < scaler.step / _MAX_ROW_DENSITY
-    if far_too_old or far_too_dense:
-        row = int(ages.argmax())
-        unit = fleet.units[fleet.unit_of_row[row]]
-        raise InputError(
-            f"{fleet.name}: unit {unit!r} reaches time {fleet.time[row]:g} in steps of {fleet.step:g}; training lives "
-            f"reached {scaler.longest * scaler.step:g} in steps of {scaler.step:g}. Is time in another unit?"
+def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> dict[int, str]:
+    """Find the units whose times must be in another unit, or mistyped. Warn if the whole fleet's may be."""
+    gaps = pd.Series(fleet.time).diff().mask(np.diff(fleet.unit_of_row, prepend=-1) > 0)
+    steps = gaps.groupby(fleet.unit_of_row).median().to_numpy()
+    far_too_old = scaler.ages(fleet)[fleet.last_rows] > _MAX_AGE * scaler.longest
+    # Rows may come in a burst now and then, so only a fleet that is dense as a whole is refused for that.
+    far_too_dense = (steps < scaler.step / _MAX_ROW_DENSITY) & (fleet.step < scaler.step / _MAX_ROW_DENSITY)
+    refused = {
+        int(unit): (
+            f"unit {fleet.units[unit]!r} reaches time {fleet.time[fleet.last_rows[unit]]:g} in steps of "
+            f"{np.nan_to_num(steps[unit]):g}; training lives reached {scaler.longest * scaler.step:g} in steps of "
+            f"{scaler.step:g}. Is time in another unit?"
         )
+        for unit in np.flatnonzero(far_too_old | far_too_dense)
+    }
+    if len(refused) > len(fleet) / 2:  # Then the younger units are most likely wrong too.
+        raise InputError(f"{fleet.name}: {next(iter(refused.values()))}")
+
+    has_steps = fleet.lengths.max() > 1
     if has_steps and not _MIN_STEP < fleet.step / scaler.step < _MAX_STEP:
         warnings.warn(
             f"{fleet.name}: rows are {fleet.step:g} apart in time, but were {scaler.step:g} apart in training. "
@@ -96,11 +135,13 @@ def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> None:
             DataWarning,
             stacklevel=2,
         )
+    return refused
 
 
-def _check_sensors(fleet: Fleet, scaler: Scaler) -> None:
-    """Refuse a sensor that is unusable in most units, and warn of one that is in a few."""
+def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
+    """Refuse a sensor that is unusable in most units. If it is in a few, warn, and return a doubt about each."""
     has_readings, unusable = _find_unusable_sensors(fleet, scaler)
+    doubts = []
     for sensor, name in enumerate(scaler.sensors):
         units = [fleet.units[unit] for unit in np.flatnonzero(unusable[:, sensor])]
         if not units:
@@ -120,6 +161,9 @@ def _check_sensors(fleet: Fleet, scaler: Scaler) -> None:
             DataWarning,
             stacklevel=2,
         )
+        for unit in np.flatnonzero(unusable[:, sensor]):
+            doubts.append((int(unit), f"{name} is {'far out of range' if out_of_range[unit] else 'empty'}"))
+    return doubts
 
 
 def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np.ndarray]:

@@ -153,6 +153,34 @@ class Conditions:
         Raises:
             InputError: If a row is in a condition that training never saw.
         """
+        condition, continuous, unseen = self._place(fleet)
+        if unseen.any():
+            raise InputError(f"{fleet.name}: {next(iter(self.find_unseen(fleet).values()))}")
+        return condition, continuous
+
+    def find_unseen(self, fleet: Fleet) -> dict[int, str]:
+        """Find the units that ran in a condition that training never saw.
+
+        Args:
+            fleet: Any units that have the settings in `columns`.
+
+        Returns:
+            What was seen of each, by its position.
+        """
+        rows = np.flatnonzero(self._place(fleet)[2])
+        units, firsts, counts = np.unique(fleet.unit_of_row[rows], return_index=True, return_counts=True)
+        settings = _filled_settings(fleet, self.columns if len(rows) else [])
+        faults = {}
+        for unit, row, count in zip(units, rows[firsts], counts, strict=True):
+            described = ", ".join(f"{name} = {value}" for name, value in settings.iloc[row].items())
+            faults[int(unit)] = (
+                f"unit {fleet.units[unit]!r} at time {fleet.time[row]:g} is in an operating condition never seen in "
+                f"training ({described}). Remove such rows ({count} in all), or fit on units that ran in that condition"
+            )
+        return faults
+
+    def _place(self, fleet: Fleet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return what `assign` does, and whether each row is in a condition that training never saw."""
         settings = _filled_settings(fleet, self.columns)
 
         condition = np.zeros(len(settings), int)
@@ -169,10 +197,7 @@ class Conditions:
             continuous[:, n] = np.nan_to_num((values - mean) / spread)
             # We extrapolate by at most the width of the training range.
             unseen |= (values < 2 * low - high) | (values > 2 * high - low)
-
-        if unseen.any():
-            raise _unseen_condition(fleet, settings, unseen)
-        return condition, continuous
+        return condition, continuous, unseen
 
 
 def _filled_settings(fleet: Fleet, names: list[str]) -> pd.DataFrame:
@@ -188,13 +213,3 @@ def _moves_a_sensor(setting: pd.Series, readings: pd.DataFrame) -> bool:
     with np.errstate(invalid="ignore", divide="ignore"):  # A constant sensor has no correlation.
         correlations = readings.corrwith(setting)
     return bool(correlations.pow(2).max() > _MIN_EXPLAINED)
-
-
-def _unseen_condition(fleet: Fleet, settings: pd.DataFrame, unseen: np.ndarray) -> InputError:
-    row = int(unseen.argmax())
-    unit = fleet.units[fleet.unit_of_row[row]]
-    described = ", ".join(f"{name} = {value}" for name, value in settings.iloc[row].items())
-    return InputError(
-        f"{fleet.name}: unit {unit!r} at time {fleet.time[row]:g} is in an operating condition never seen in training "
-        f"({described}). Remove such rows ({unseen.sum()} in all), or fit on units that ran in that condition"
-    )

@@ -33,6 +33,7 @@ class ScaledFleet:
         timeline: `ages + age_shifts`. It only rises, so one binary search serves all the units. Shape (rows,).
         intercepts: While row r's reading holds, the integral up to age t is `intercepts[r] + t * values[r]`. Shape
             (rows, sensors).
+        attributes: Each unit's attributes, as numbers. Shape (units, attribute values).
         linear_values: `values` before they became normal scores, or None if they are not known.
     """
 
@@ -44,6 +45,7 @@ class ScaledFleet:
     age_shifts: Tensor
     timeline: Tensor
     intercepts: Tensor
+    attributes: Tensor
     linear_values: np.ndarray | None = None
 
     @classmethod
@@ -66,7 +68,8 @@ class ScaledFleet:
             life=scaler.life,
             device=device,
         )
-        return replace(scaled, linear_values=linear_values)
+        attributes = torch.as_tensor(scaler.attributes.encode(fleet), device=device)
+        return replace(scaled, attributes=attributes, linear_values=linear_values)
 
     @classmethod
     def from_arrays(
@@ -82,7 +85,7 @@ class ScaledFleet:
             device: Where the tensors go.
 
         Returns:
-            The scaled fleet.
+            The scaled fleet, which has no attributes.
         """
         lengths = np.diff(offsets)
         unit_of_row = np.repeat(np.arange(len(lengths)), lengths)
@@ -100,6 +103,7 @@ class ScaledFleet:
             age_shifts=on_device(age_shifts),
             timeline=on_device(ages + age_shifts),
             intercepts=on_device(_intercepts(values, ages, offsets)),
+            attributes=on_device(np.empty((len(lengths), 0), np.float32)),
         )
 
     @property
@@ -113,6 +117,11 @@ class ScaledFleet:
         return self.values.shape[1]
 
     @property
+    def n_attribute_values(self) -> int:
+        """The numbers that stand for a unit's attributes."""
+        return self.attributes.shape[1]
+
+    @property
     def last_rows(self) -> np.ndarray:
         """Each unit's last row. Shape (units,)."""
         return self.offsets[1:] - 1
@@ -121,7 +130,8 @@ class ScaledFleet:
     def linear(self) -> Self:
         """The same fleet without normal scores, so that an even rate of wear is a straight line. Trees read this."""
         assert self.linear_values is not None, "only ScaledFleet.of() keeps the linear values"
-        return self.from_arrays(self.linear_values, self.ages.cpu().numpy(), self.offsets, self.life, self.device)
+        linear = self.from_arrays(self.linear_values, self.ages.cpu().numpy(), self.offsets, self.life, self.device)
+        return replace(linear, attributes=self.attributes)
 
     def first_rows_of(self, rows: np.ndarray) -> np.ndarray:
         """Find where the units of some rows begin.

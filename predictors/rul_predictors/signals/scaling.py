@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.settings import ScalerSettings
+from rul_predictors.signals.attributes import AttributeCoding
 from rul_predictors.signals.conditions import Conditions
 
 _MIN_ROWS = 30  # A condition with fewer rows takes the spread of all the conditions together.
@@ -25,6 +26,7 @@ class Scaler:
     Attributes:
         sensors: The sensors that vary in training. They are the last axis of each array here.
         conditions: The operating conditions.
+        attributes: How the units' attributes become numbers.
         centre: What is subtracted from a reading. For each condition, an offset and then a slope for each continuous
             setting. Shape (conditions, 1 + continuous settings, sensors).
         spread: What the result is divided by. Shape (conditions, sensors).
@@ -41,6 +43,7 @@ class Scaler:
 
     sensors: list[str]
     conditions: Conditions
+    attributes: AttributeCoding
     centre: np.ndarray
     spread: np.ndarray
     limits: np.ndarray
@@ -85,9 +88,11 @@ class Scaler:
 
         size_by_unit = readings.abs().groupby(fleet.unit_of_row).median()
         magnitude = size_by_unit.agg(["min", "max"]).to_numpy()
+        lives = fleet.remaining + fleet.time if fleet.time_is_age else fleet.remaining
         scaler = cls(
             sensors=list(readings.columns[varies]),
             conditions=conditions,
+            attributes=AttributeCoding.fit(fleet),
             centre=centre[..., varies],
             spread=spread[:, varies],
             limits=np.empty(0),
@@ -96,7 +101,7 @@ class Scaler:
             time_unit=fleet.time_unit,
             step=fleet.step,
             life=fleet.life,
-            longest=float(fleet.remaining.max() / fleet.step + 1),
+            longest=float(lives.max() / fleet.step + 1),
             origin=_find_origin(fleet),
         )
 
@@ -107,6 +112,12 @@ class Scaler:
             quantiles = np.quantile(scaler.clean(fleet), _QUANTILE_LEVELS, axis=0, method="nearest")
             scaler = replace(scaler, quantiles=quantiles)
         return scaler
+
+    @property
+    def inputs(self) -> list[str]:
+        """A name for each sensor and each attribute value, in the order in which networks read them."""
+        categories = [f"{name} = {value}" for name, shares in self.attributes.categories.items() for value in shares]
+        return [*self.sensors, *self.attributes.numbers, *categories]
 
     def standardise(self, fleet: Fleet) -> np.ndarray:
         """Take the operating condition out of a fleet's readings, and put all the sensors on one scale.
@@ -183,12 +194,26 @@ class Scaler:
         Returns:
             In sampling steps, from 1 at a new unit's first row. Shape (rows,).
         """
-        if self.origin is None:
-            first_times = fleet.time[fleet.first_rows]
-            elapsed = fleet.time - first_times[fleet.unit_of_row]
-        else:
-            elapsed = fleet.time - self.origin
+        elapsed = self._since_start(fleet) if self.origin is None else fleet.time - self.origin
         return (elapsed / self.step + 1).round(4)
+
+    def logged_ages(self, fleet: Fleet) -> np.ndarray:
+        """Give each unit's age at its last row, as users count it.
+
+        Args:
+            fleet: Any units with the training fleet's unit of time.
+
+        Returns:
+            In that unit of time. Shape (units,).
+        """
+        elapsed = self._since_start(fleet) if self.origin is None else fleet.time
+        return elapsed[fleet.last_rows]
+
+    @staticmethod
+    def _since_start(fleet: Fleet) -> np.ndarray:
+        if fleet.time_is_age:
+            return fleet.time
+        return fleet.time - fleet.time[fleet.first_rows][fleet.unit_of_row]
 
 
 def is_wild(values: np.ndarray, usual_range: np.ndarray) -> np.ndarray:
@@ -257,10 +282,10 @@ def _fit_spreads(residuals_by_condition: list[pd.DataFrame], pooled: pd.Series, 
 def _find_origin(fleet: Fleet) -> float | None:
     """Return the time at which units are new, or None if the clock does not tell their age.
 
-    It does if a quarter of the units start near its zero, as with cycle counts and running hours.
+    It does if a quarter of the units start near its zero, as with cycle counts and running hours, or if events say so.
     """
     start_times = fleet.time[fleet.first_rows]
     early_start = float(np.quantile(start_times, 0.25, method="lower"))
     if abs(early_start) <= 0.25 * fleet.life * fleet.step:
         return early_start
-    return None
+    return 0.0 if fleet.time_is_age else None

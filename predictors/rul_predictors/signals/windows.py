@@ -49,22 +49,25 @@ class Inputs(NamedTuple):
         age: The unit's age, from -1 when new to 1 at the median life. Then its age when its log began, from 0 when
             new to 2 at the median life. Shape (N, 2) or (N, 0).
         baseline: The mean of the unit's first readings. Shape (N, sensors) or (N, 0).
+        attributes: The unit's attributes, as numbers. Shape (N, attribute values).
     """
 
     windows: Tensor
     age: Tensor
     baseline: Tensor
+    attributes: Tensor
 
     @property
     def context(self) -> Tensor:
-        """The age and the baseline, side by side. Shape (N, context)."""
-        return torch.cat([self.age, self.baseline], dim=1)
+        """The age, the baseline and the attributes, side by side. Shape (N, context)."""
+        return torch.cat([self.age, self.baseline, self.attributes], dim=1)
 
     @property
     def shape(self) -> InputShape:
         """The sizes of one window's inputs."""
         _, points, sensors = self.windows.shape
-        return InputShape(sensors=sensors, points=points, context=self.age.shape[1] + self.baseline.shape[1])
+        context = self.age.shape[1] + self.baseline.shape[1] + self.attributes.shape[1]
+        return InputShape(sensors=sensors, points=points, context=context)
 
     def take(self, positions: np.ndarray) -> "Inputs":
         """Pick some of the windows.
@@ -80,21 +83,23 @@ class Inputs(NamedTuple):
             windows=self.windows.index_select(0, index),
             age=self.age.index_select(0, index),
             baseline=self.baseline.index_select(0, index),
+            attributes=self.attributes.index_select(0, index),
         )
 
 
-def input_shape(settings: InputSettings, sensors: int, window: int) -> InputShape:
+def input_shape(settings: InputSettings, sensors: int, window: int, attribute_values: int = 0) -> InputShape:
     """Work out the sizes of what `cut_windows` gives, without cutting anything.
 
     Args:
         settings: What a network reads.
         sensors: The number of sensors.
         window: L, in sampling steps.
+        attribute_values: The numbers that stand for a unit's attributes.
 
     Returns:
         The sizes.
     """
-    context = 0
+    context = attribute_values
     if settings.age:
         context += _AGE_VALUES
     if settings.baseline:
@@ -140,6 +145,7 @@ def cut_windows(
         windows=scaled.values.new_empty(len(rows), points, sensors),
         age=scaled.values.new_empty(len(rows), _AGE_VALUES if settings.age else 0),
         baseline=scaled.values.new_empty(len(rows), sensors if settings.baseline else 0),
+        attributes=scaled.attributes[scaled.unit_of_row[rows]],
     )
 
     def fill(chunk: slice) -> None:

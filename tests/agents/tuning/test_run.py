@@ -69,7 +69,11 @@ def test_on_real_fleets_unseen_units_are_predicted_better_than_by_age(path, fail
     options = ["--failure", failure] if failure else []
     summary = json.loads(rul("inspect", real_data / path, "--json", *options))
     assert (summary["units"], summary["failed_units"]) == (len(whole), whole.failed.sum())
-    assert len(rul("predict", "run/model", real_data / path).splitlines()) == len(whole) + 1
+    unit, time = (summary[column] or "none" for column in ("unit_column", "time_column"))
+    assert (
+        len(rul("predict", "run/model", real_data / path, "--unit", unit, "--time", time).splitlines())
+        == len(whole) + 1
+    )
 
 
 @pytest.mark.slow

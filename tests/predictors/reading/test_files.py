@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from rul_predictors import DataWarning, InputError, load_fleet
-from rul_predictors.reading import files
+from rul_predictors.reading.formats import limits
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_a_stray_word_counts_as_missing(table):
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 1000), ("MAX_CELLS", 100), ("MAX_COLUMNS", 3)])
 def test_limits_hold_after_unzipping(limit, value, tmp_path, monkeypatch):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"unit,cycle,x,y\n" + b"1,1,0,0\n" * 1000))
-    monkeypatch.setattr(files, limit, value)
+    monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match="past the limit"):
         load_fleet(tmp_path / "a.csv.gz")
 

@@ -1,0 +1,1 @@
+"""What each column is: the unit, the time, an input, or an answer."""

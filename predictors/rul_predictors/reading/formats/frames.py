@@ -1,0 +1,104 @@
+"""Tables whose cells already have types: DataFrames and Parquet files."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rul_predictors.reading.formats import limits
+from rul_predictors.reading.formats.header import distinct_names
+from rul_predictors.reading.table import Ledger, Table
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
+_NUMBER_BYTES = 8
+
+
+def read_frame(frame: pd.DataFrame, source: str, name: str) -> Table:
+    """Take a DataFrame's cells. An index that has a name, or holds dates, counts as columns.
+
+    Args:
+        frame: The DataFrame. If it came from `pd.concat` of a dict, each key's rows are a part of their own.
+        source: What messages call it.
+        name: Its short name.
+
+    Returns:
+        The table, without blank rows.
+    """
+    limits.check_size(source, *frame.shape)
+    has_header = not pd.api.types.is_integer_dtype(frame.columns)
+    headings = [" ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame.columns]
+    cells = frame.set_axis(distinct_names(headings if has_header else [""] * len(headings), source), axis=1)
+    cells = cells.reset_index(drop=True)
+
+    keys = None
+    for level in reversed(range(frame.index.nlevels)):
+        values = frame.index.get_level_values(level)
+        is_time = isinstance(values, pd.DatetimeIndex | pd.TimedeltaIndex)
+        if values.name is not None or is_time:
+            heading = "index" if values.name is None else str(values.name)
+            if heading not in cells:
+                cells.insert(0, heading, values)
+        elif level == 0 and frame.index.nlevels > 1:
+            keys = values
+
+    table = replace(Table.of(cells, source, name, lines=np.arange(1, len(cells) + 1)), has_header=has_header)
+    if keys is not None:
+        part, parts = pd.factorize(keys, use_na_sentinel=False)
+        table = replace(table, parts=[str(key) for key in parts], labels=[source] * len(parts), part=part)
+    return table.take(np.flatnonzero(cells.notna().any(axis=1)))
+
+
+def read_parquet(data: bytes, source: str, name: str, ledger: Ledger) -> Table:
+    """Read a Parquet file, once it is known to fit the limits.
+
+    Args:
+        data: The file's bytes.
+        source: What messages call it.
+        name: Its short name.
+        ledger: Is told of columns that hold lists or raw bytes, which are not read.
+
+    Returns:
+        The table.
+    """
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(pa.BufferReader(data))
+    limits.check_size(source, file.metadata.num_rows, len(file.schema_arrow))
+    columns = []
+    for column in file.schema_arrow:
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
+            ledger.left_out[column.name] = "it holds lists or raw bytes"
+        else:
+            columns.append(column.name)
+    _check_unpacked_size(file, columns, source)
+    return read_frame(file.read(columns).to_pandas(), source, name)
+
+
+def _check_unpacked_size(file: "ParquetFile", columns: list[str], source: str) -> None:
+    """Refuse a small file that stands for a huge table.
+
+    A text that many rows share is stored once, and the file does not say how large they are in all. So we unpack each
+    column of text a little at a time, and count.
+    """
+    metadata = file.metadata
+    size = _NUMBER_BYTES * metadata.num_rows * len(columns)
+    for n in range(metadata.num_columns):
+        column = file.schema.column(n)
+        if column.physical_type != "BYTE_ARRAY" or column.path not in columns:
+            continue
+        stored = [
+            metadata.row_group(group).column(n).total_uncompressed_size for group in range(metadata.num_row_groups)
+        ]
+        limits.check_bytes(source, size + sum(stored))
+        longest_possible = max(stored, default=1) + 1
+        rows_at_once = max(1, limits.MAX_BYTES // 4 // longest_possible)
+        for batch in file.iter_batches(rows_at_once, columns=[column.path], use_threads=False):
+            text = batch.column(0)
+            size += (text.dictionary_decode() if pa.types.is_dictionary(text.type) else text).nbytes
+            limits.check_bytes(source, size)
+    limits.check_bytes(source, size)

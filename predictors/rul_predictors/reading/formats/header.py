@@ -1,0 +1,120 @@
+"""From a grid of text, as a text file or a sheet holds it, to the table within: its header, and its rows of data."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rul_predictors.errors import InputError
+from rul_predictors.reading.table import Ledger, Table
+from rul_predictors.support.wording import counted
+
+HEAD = 200  # The lines in which the header is sought.
+_DATUM = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/ eETZ]*|[-+]?inf|nan|\d\d?[- ]\w{3}[- ]\d\d[\d: ]*", re.IGNORECASE)
+
+
+class Header(NamedTuple):
+    """Where a table begins in its grid.
+
+    Attributes:
+        row: The position of the row of names, or None if there is none.
+        names: That row's cells.
+        first: The position of the first row of data. It is the end of the grid if there is no data.
+    """
+
+    row: int | None
+    names: list[str]
+    first: int
+
+
+def find_header(head: list[list[str]]) -> Header:
+    """Find the row of names, past any titles above it and any row of measurement units below it.
+
+    Args:
+        head: The grid's first rows, of which at least one is not blank.
+
+    Returns:
+        Where the names and the data are.
+    """
+    rows = {n: [cell.strip() for cell in row] for n, row in enumerate(head) if any(cell.strip() for cell in row)}
+    filled = {n: sum(bool(cell) for cell in row) for n, row in rows.items()}
+    data = {n: sum(bool(_DATUM.fullmatch(cell)) for cell in row) for n, row in rows.items()}
+    usually_filled = np.median(list(filled.values()))
+    usual_data = max(1, np.quantile(list(data.values()), 0.75, method="higher"))
+
+    # Data begins at the first row that has about as many numbers and dates as the others.
+    first = next((n for n in rows if 2 * data[n] > usual_data and 2 * filled[n] > usually_filled), len(head))
+    above = [n for n in rows if n < first]
+    widest = max((filled[n] for n in rows if n >= first), default=0)
+    candidates = [n for n in above if 2 * filled[n] > widest and not rows[n][0].startswith("#")]
+    candidates = candidates or [n for n in above if filled[n] == filled.get(first)]
+    if not candidates:
+        return Header(row=None, names=[], first=first)
+
+    at = max(candidates, key=filled.__getitem__)  # The first of the fullest.
+    # A row of data may have few readings. Below the names, only rows with no number at all are passed over.
+    first = next((n for n in rows if n > at and data[n] and not rows[n][0].startswith("#")), first)
+    return Header(row=at, names=rows[at], first=first)
+
+
+def name_columns(grid: Table, header: Header, ledger: Ledger) -> Table:
+    """Cut the rows of data out of a grid, and put the names over them.
+
+    Args:
+        grid: All the lines, as text, in which an empty cell is missing.
+        header: From `find_header`.
+        ledger: Is told of the lines that are passed over.
+
+    Returns:
+        The table, without blank rows, repeats of the header, and columns that have neither a name nor a value.
+    """
+    names = header.names + [""] * (grid.cells.shape[1] - len(header.names))
+    is_blank = _rows_that_read(grid.cells, [""] * len(names))
+    is_data = ~is_blank & (np.arange(len(grid)) >= header.first)
+    if header.row is not None:
+        is_data &= ~_rows_that_read(grid.cells, names)
+    passed_over = np.count_nonzero(~is_blank & ~is_data) - (header.row is not None)
+    if passed_over:
+        ledger.note(f"passed over {counted(passed_over, 'line')} of titles, measurement units or repeated headings")
+
+    table = grid.take(np.flatnonzero(is_data))
+    used = [n for n, name in enumerate(names) if name or table.cells.iloc[:, n].str.strip().ne("").any()]
+    cells = table.cells.iloc[:, used].set_axis(distinct_names([names[n] for n in used], grid.source), axis=1)
+    return replace(table, cells=cells, has_header=header.row is not None)
+
+
+def _rows_that_read(cells: pd.DataFrame, expected: list[str]) -> np.ndarray:
+    """Tell which rows have just these cells. Each column rules out most rows, so few are looked at twice."""
+    rows = np.arange(len(cells))
+    for n, wanted in enumerate(expected):
+        column = cells.iloc[:, n] if len(rows) == len(cells) else cells.iloc[rows, n]
+        text = column.str.strip(" \t\u00a0\ufeff")
+        rows = rows[(text == wanted).to_numpy(bool, na_value=not wanted)]
+        if len(rows) == 0:
+            break
+    matches = np.zeros(len(cells), bool)
+    matches[rows] = True
+    return matches
+
+
+def distinct_names(names: list[str], source: str) -> list[str]:
+    """Tidy a table's headings, and number those that are blank.
+
+    Args:
+        names: The headings.
+        source: What messages call the table.
+
+    Returns:
+        The columns' names.
+
+    Raises:
+        InputError: If two are the same.
+    """
+    tidy = [name.lstrip("\ufeff#").strip() or name or f"column {n}" for n, name in enumerate(names, 1)]
+    for name, count in Counter(tidy).items():
+        if count > 1:
+            raise InputError(f"{source}: {count} columns are named {name!r}; give each its own name")
+    return tidy
