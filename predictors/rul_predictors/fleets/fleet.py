@@ -392,4 +392,5 @@ class Fleet:
             leading["failed"] = 0
             leading.loc[self.last_rows[self.failed], "failed"] = 1
         readings = self.table[[*self.attributes, *self.settings, *self.sensors]]
-        return pd.concat([leading, readings], axis=1)
+        as_plain_text = dict.fromkeys(readings.select_dtypes("category"), object)
+        return pd.concat([leading, readings.astype(as_plain_text)], axis=1)

@@ -18,7 +18,7 @@ from rul_predictors.reading.layouts.patterns import UNIT, check_name_pattern, fi
 from rul_predictors.reading.log import Log, name_machines
 from rul_predictors.reading.numbers import parse_numbers
 from rul_predictors.reading.request import Request
-from rul_predictors.reading.table import Ledger, Table, as_text
+from rul_predictors.reading.table import Ledger, Table, as_labels
 from rul_predictors.settings.reading import NONE
 from rul_predictors.support.wording import listing
 
@@ -52,7 +52,7 @@ def arrange(table: Table, request: Request, wants_dates: bool, ledger: Ledger) -
         table = _without_ignored(table, request, ledger)
 
     saved = table
-    table, decimal = _parse(table, request, ledger)
+    table = _parse(table, request, ledger)
     if not tag_columns:
         pattern, headings = _find_wide_layout(table, request)
         schema = replace(schema, name_pattern=pattern or options.name_pattern)
@@ -64,7 +64,7 @@ def arrange(table: Table, request: Request, wants_dates: bool, ledger: Ledger) -
         if name.lower() not in {column.lower() for column in ledger.left_out}:
             table.find_all([name])  # It raises if there was no such column at any stage.
     request = request.for_table(table)
-    schema = replace(schema, decimal=decimal if table.is_text else None)
+    schema = replace(schema, decimal=table.decimal if table.is_text else None)
     return _identify_rows(table, saved, request, schema, wants_dates, ledger), request
 
 
@@ -80,7 +80,7 @@ def _without_ignored(table: Table, request: Request, ledger: Ledger) -> Table:
     return replace(table, cells=table.cells.drop(columns=ignored))
 
 
-def _parse(table: Table, request: Request, ledger: Ledger) -> tuple[Table, str | None]:
+def _parse(table: Table, request: Request, ledger: Ledger) -> Table:
     options, known = request.options, request.schema
     unit = options.unit if options.unit is not None else known.unit
     if unit is None:
@@ -110,7 +110,7 @@ def _spread_tags(
 
     # The values stay as they were saved until each tag has its column, since some tags may be text.
     saved = replace(table, cells=table.cells.drop(columns=[tag, value]))
-    parsed, _ = _parse(saved, request, ledger)
+    parsed = _parse(saved, request, ledger)
     if request.key_columns("unit", parsed) is None:
         by_name = [name for name in request.open_columns(parsed) if not holds_dates(parsed.cells[name])]
         by_name = names.matching(by_name, f"{names.CLEAR_UNIT}|{names.LIKELY_UNIT}")
@@ -130,7 +130,7 @@ def _find_tag_pattern(table: Table, tag: str, request: Request, ledger: Ledger) 
     unit_columns = names.matching(table.names, f"{names.CLEAR_UNIT}|{names.LIKELY_UNIT}")
     if request.options.unit is not None or [name for name in unit_columns if name != tag]:
         return None
-    labels = list(as_text(table.cells[tag]).dropna().unique())
+    labels = list(as_labels(table.cells[tag]).dropna().unique())
     pattern = find_name_pattern(labels)
     of_machines = [name for name in names.matching(ledger.left_out, names.CLEAR_UNIT) if names.plain(name) != UNIT]
     if pattern is None and (of_machines or (len(table.parts) == 1 and may_name_machines(labels))):

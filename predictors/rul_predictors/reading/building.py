@@ -22,7 +22,7 @@ from rul_predictors.reading.lives.splitting import split_into_lives
 from rul_predictors.reading.log import Log
 from rul_predictors.reading.numbers import MISSING
 from rul_predictors.reading.request import Request
-from rul_predictors.reading.table import Ledger, Table, is_text
+from rul_predictors.reading.table import TEXT, Ledger, Table, is_text
 from rul_predictors.settings.reading import NONE
 
 
@@ -139,7 +139,8 @@ def _with_roles(fleet: Fleet, roles: dict[str, Role], log: Log, ledger: Ledger) 
     table = fleet.table.drop(columns=list(with_role("status")))
     for name in with_role(column_roles.SETTING):
         if is_text(table[name]):  # "n/a" is no operating condition. It may well be an attribute, such as a region.
-            table[name] = table[name].mask(table[name].str.lower().isin(MISSING))
+            text = table[name].astype(TEXT)
+            table[name] = text.mask(text.str.lower().isin(MISSING))
     return replace(
         fleet,
         table=table,

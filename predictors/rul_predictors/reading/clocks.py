@@ -66,16 +66,22 @@ def holds_dates(column: pd.Series) -> bool:
     """Tell whether a column is typed as dates or durations, or its first cells read as dates."""
     if not is_text(column):
         return not types.is_numeric_dtype(column)
-    examples = column.dropna().head(_EXAMPLES)
+    examples = _first_cells(column, _EXAMPLES)
     examples = examples[examples.str.contains(r"\d+[-/.: ,]+\w+[-/.: ,]+\d")]
-    return any(_parse(examples, form).notna().any() for form in _likely_formats(examples))
+    return len(examples) > 0 and any(_parse(examples, form).notna().any() for form in _likely_formats(examples))
 
 
 def holds_durations(column: pd.Series) -> bool:
     """Tell whether a column is typed as durations, or mostly reads like "37:15:00"."""
     if not is_text(column):
         return types.is_timedelta64_dtype(column)
-    return bool(column.dropna().head(100).str.fullmatch(_DURATION).astype(float).mean() > 0.5) and column.count() > 0
+    examples = _first_cells(column, 100)
+    return bool(2 * examples.str.fullmatch(_DURATION).sum() > len(examples))
+
+
+def _first_cells(column: pd.Series, count: int) -> pd.Series:
+    cells = column.dropna() if column.head(count).hasnans else column
+    return cells.head(count).astype(TEXT)
 
 
 def read_clock(table: Table, names: tuple[str, ...], formats: DateFormats, ledger: Ledger) -> Clock:
@@ -108,9 +114,7 @@ def _read_column(table: Table, name: str, formats: DateFormats, ledger: Ledger) 
         clock = Clock(NUMBERS, column.to_numpy())
     elif types.is_float_dtype(column) or is_text(column):
         codes, distinct = pd.factorize(column)  # Machines share their dates, so each is parsed only once.
-        clock = _read_text(
-            as_text(pd.Series(distinct)) if not is_text(column) else pd.Series(distinct), codes, table, formats
-        )
+        clock = _read_text(as_text(pd.Series(distinct)), codes, table, formats)
     else:
         kind = DURATIONS if types.is_timedelta64_dtype(column) else DATES
         clock = Clock(kind, _microseconds(column), is_utc=isinstance(column.dtype, pd.DatetimeTZDtype))

@@ -15,9 +15,10 @@ from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.fleets.schema import Reading, Schema
 from rul_predictors.fleets.simulated import simulate_fleet
 from rul_predictors.reading.building import build_fleet
+from rul_predictors.reading.formats.regular import Spelling
 from rul_predictors.reading.formats.sources import Source
 from rul_predictors.reading.request import Request
-from rul_predictors.reading.table import Ledger, Table
+from rul_predictors.reading.table import Ledger, Table, as_text
 from rul_predictors.reading.truth import with_truth
 from rul_predictors.settings import ReadingOptions
 
@@ -103,7 +104,8 @@ def _read(data: Any, request: Request, ledger: Ledger) -> Fleet:
     encoding = options.encoding or known.encoding
     sheet = options.sheet or (known.sheet if known.sheet == "*" and str(data).lower().endswith(".xlsx") else None)
     likely_sheet = re.escape(known.sheet) if known.sheet else None
-    table = Source(ledger, encoding, sheet, likely_sheet, other_input=options.events).read(data)
+    spelling = Spelling(request.may_hold_names, options.decimal, options.date_format)
+    table = Source(ledger, encoding, sheet, likely_sheet, other_input=options.events, spelling=spelling).read(data)
     events = None
     if request.wants_events:
         events = Source(ledger, encoding, likely_sheet=".*event.*").read(options.events, "the events")
@@ -127,5 +129,6 @@ def _read(data: Any, request: Request, ledger: Ledger) -> Fleet:
 def _has_cmapss_layout(table: Table, options: ReadingOptions) -> bool:
     if table.has_header or not table.is_text or len(table.parts) > 1 or options.unit or options.time:
         return False
-    counts = table.cells.iloc[:, :2]
-    return table.cells.shape[1] == len(cmapss.COLUMNS) and all(counts[n].str.fullmatch(r"\d+").all() for n in counts)
+    if table.cells.shape[1] != len(cmapss.COLUMNS):
+        return False
+    return all(as_text(table.cells[name]).str.fullmatch(r"\d+").all() for name in table.names[:2])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rul_predictors.fleets.schema import Schema
 from rul_predictors.reading.clocks import Clock
-from rul_predictors.reading.table import Table, as_text
+from rul_predictors.reading.table import TEXT, Table, as_labels
 from rul_predictors.support.wording import listing
 
 
@@ -69,8 +69,8 @@ def name_machines(table: Table, unit: tuple[str, ...]) -> tuple[np.ndarray, list
     Returns:
         Each row's position among the names, or -1 if a cell is empty. Then the names, in order of their first rows.
     """
-    labels, *more = (as_text(table.cells[name]) for name in unit)
+    labels, *more = (as_labels(table.cells[name]) for name in unit)
     for other in more:
-        labels = labels + "/" + other
+        labels = labels.astype(TEXT) + "/" + other.astype(TEXT)
     machine, machines = pd.factorize(labels)
-    return machine, list(machines)
+    return machine, machines.astype(object).tolist()

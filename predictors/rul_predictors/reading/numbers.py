@@ -10,7 +10,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from rul_predictors.errors import InputError
-from rul_predictors.reading.table import Ledger, Table, as_text, is_text
+from rul_predictors.reading.table import TEXT, Ledger, Table, as_labels
 
 MISSING = ["", "na", "n/a", "nan", "null", "none", "nat", "-", "--", "?", "#n/a", "#div/0!", "#value!", "#num!"]
 
@@ -32,7 +32,7 @@ def parse_numbers(
     usual_decimal: str | None = None,
     text: Collection[str] = (),
     numeric: Collection[str] = (),
-) -> tuple[Table, str | None]:
+) -> Table:
     """Turn each column into float64 if most of its cells are numbers. Dates stay as they are, and the rest is text.
 
     Args:
@@ -44,7 +44,7 @@ def parse_numbers(
         numeric: Columns that are numbers whatever they hold.
 
     Returns:
-        The table, and the decimal mark of its text if that had just one.
+        The table.
 
     Raises:
         InputError: If a number can be read in two ways.
@@ -53,19 +53,19 @@ def parse_numbers(
     written: dict[str, pd.Series] = {}  # The columns whose numbers are still text.
     for name, column in table.cells.items():
         if name in text:
-            columns[name] = as_text(column)
+            columns[name] = as_labels(column)
         elif types.is_datetime64_any_dtype(column) or types.is_timedelta64_dtype(column):
             columns[name] = column
         elif types.is_numeric_dtype(column):
             columns[name] = column.to_numpy(float, na_value=np.nan)
         else:
-            column = column if is_text(column) else as_text(column)
+            column = column if isinstance(column.dtype, pd.StringDtype) else as_labels(column)
             if name in numeric or _holds_numbers(column):
-                written[name] = column
+                written[name] = column.astype(TEXT)
             else:
-                columns[name] = as_text(column)
+                columns[name] = as_labels(column)
 
-    marks = _choose_marks(written, table, decimal, usual_decimal)
+    marks = _choose_marks(written, table, decimal or ("," if table.decimal == "," else None), usual_decimal)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow lets go of Python's lock.
         quick = list(pool.map(_plain_numbers, written.values(), marks.values()))
     for (name, column), numbers in zip(written.items(), quick, strict=True):
@@ -76,8 +76,8 @@ def parse_numbers(
             ledger.note("infinite values count as missing")
             columns[name] = np.where(np.isinf(values), np.nan, values)
     cells = pd.DataFrame({name: columns[name] for name in table.names}, index=table.cells.index, copy=False)
-    used = set(marks.values())
-    return replace(table, cells=cells), used.pop() if len(used) == 1 else None
+    used = {table.decimal, *marks.values()} - {None}
+    return replace(table, cells=cells, decimal=used.pop() if len(used) == 1 else None)
 
 
 def _sample(column: pd.Series) -> pd.Series:
@@ -90,7 +90,7 @@ def _sample(column: pd.Series) -> pd.Series:
 
 def _tidy(column: pd.Series) -> pd.Series:
     """Strip spaces, write every minus sign in one way, and take words such as "n/a" as missing."""
-    text = column.str.strip().str.replace("\u2212", "-", regex=False)
+    text = column.astype(TEXT).str.strip().str.replace("\u2212", "-", regex=False)
     text = text.mask(text.str.lower().isin(MISSING))
     if _matches(text, r"(\(.*|.*-)").any():
         text = text.str.replace(_ACCOUNTING, r"-\1\2", regex=True)
@@ -102,15 +102,16 @@ def _matches(text: pd.Series, pattern: str) -> np.ndarray:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    if _cast(column.head(_SAMPLE)) is not None and column.head(_SAMPLE).notna().any():
+    head = column.head(_SAMPLE).astype(TEXT)
+    if _cast(head) is not None and head.notna().any():
         return True
     sample = _sample(column)
     is_number = _matches(sample, _NUMBER["."]) | _matches(sample, _NUMBER[","]) | _matches(sample, _INFINITY)
     return bool(2 * is_number.sum() >= len(sample))
 
 
-def _marks_shown(text: pd.Series) -> set[str]:
-    """Return each decimal mark without which some cell would not be a number."""
+def marks_shown(text: pd.Series) -> set[str]:
+    """List each decimal mark without which some cell would not be a number."""
     point, comma = _matches(text, _NUMBER["."]), _matches(text, _NUMBER[","])
     return {mark for mark, only_so in ((".", point & ~comma), (",", comma & ~point)) if only_so.any()}
 
@@ -126,7 +127,7 @@ def _choose_marks(
     if not any(has_comma.values()):
         return dict.fromkeys(written, ".")
 
-    shown = {name: _marks_shown(sample) for name, sample in samples.items()}
+    shown = {name: marks_shown(sample) for name, sample in samples.items()}
     anywhere = set().union(*shown.values())
     if len(anywhere) == 1:  # If it is the comma, then 1.234 in any column is a thousand and more.
         return dict.fromkeys(written, anywhere.pop())

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.schema import Schema
+from rul_predictors.reading import names
 from rul_predictors.reading.clocks import DateFormats
 from rul_predictors.reading.table import Table
 from rul_predictors.settings import ReadingOptions
@@ -44,6 +45,12 @@ class Request:
         events = self.options.events
         return events is not None and not (isinstance(events, str) and events.lower() == NONE)
 
+    def may_hold_names(self, column: str) -> bool:
+        """Tell by a column's name whether it may hold names, which must stay as typed: 007 is not 7, nor 1.10 1.1."""
+        labels = (*(self.options.unit or ()), *(self.schema.unit or ()), *self.schema.text)
+        is_named_so = names.is_named(column, f"{names.CLEAR_UNIT}|{names.LIKELY_UNIT}|{names.TAG}")
+        return is_named_so or column.lower() in [label.lower() for label in labels]
+
     def for_table(self, table: Table) -> Self:
         """Spell the named columns as a table does.
 
@@ -59,9 +66,9 @@ class Request:
         found: dict[str, Any] = {}
         role_of: dict[str, str] = {}
         for role in _ROLES:
-            if (names := getattr(self.options, role)) is None:
+            if (columns := getattr(self.options, role)) is None:
                 continue
-            found[role] = table.find_all(names)
+            found[role] = table.find_all(columns)
             for name in found[role]:
                 other = role_of.setdefault(name, role)
                 # One of several columns that name the machine, such as its site, may be an attribute too.

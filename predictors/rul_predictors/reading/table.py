@@ -26,9 +26,10 @@ class Table:
         labels: What messages call each part.
         part: Each row's part, as a position in `parts`. Shape (rows,).
         line: Each row's line in its part. Shape (rows,).
-        faults: What is wrong with each row, or "" if nothing is. Shape (rows,).
+        faults: Each row's first fault, as a position in `Ledger.faults`, or 0 if it has none. Shape (rows,).
         is_text: Whether it was a text file, whose numbers may be written in any country's way.
         has_header: Whether it named its columns.
+        decimal: The decimal mark of the numbers that have been parsed from its text, if they had just one.
     """
 
     cells: pd.DataFrame
@@ -40,6 +41,7 @@ class Table:
     faults: np.ndarray
     is_text: bool = False
     has_header: bool = True
+    decimal: str | None = None
 
     @classmethod
     def of(cls, cells: pd.DataFrame, source: str, name: str, lines: np.ndarray, is_text: bool = False) -> Self:
@@ -62,7 +64,7 @@ class Table:
             labels=[source],
             part=np.zeros(len(cells), np.int32),
             line=lines,
-            faults=np.full(len(cells), "", object),
+            faults=np.zeros(len(cells), np.int32),
             is_text=is_text,
         )
 
@@ -94,10 +96,10 @@ class Table:
         Returns:
             A table of those rows, in that order.
         """
-        if len(rows) == len(self) and (np.diff(rows) == 1).all():
-            return self
-        cells = self.cells.take(rows).reset_index(drop=True)
-        return replace(self, cells=cells, part=self.part[rows], line=self.line[rows], faults=self.faults[rows])
+        is_one_run = len(rows) > 0 and (np.diff(rows) == 1).all()
+        which = slice(rows[0], rows[-1] + 1) if is_one_run else rows  # A slice copies nothing.
+        cells = self.cells.iloc[which].reset_index(drop=True)
+        return replace(self, cells=cells, part=self.part[which], line=self.line[which], faults=self.faults[which])
 
     def find(self, wanted: str) -> str | None:
         """Find a column by its name, in any letter case.
@@ -147,6 +149,7 @@ class Ledger:
         left_out: The columns that were left out before roles were given, each with its reason.
         notes: Anything else that the user should know.
         warnings: Those of the notes that were also given as warnings.
+        faults: In service, what is wrong with each faulty row, after a first entry that stands for nothing.
         doubt: In service, the first doubt about which units have failed.
     """
 
@@ -158,6 +161,7 @@ class Ledger:
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=lambda: [""])
     doubt: str = ""
 
     def drop(self, count: int | np.integer, reason: str) -> None:
@@ -204,7 +208,8 @@ class Ledger:
             message = f"{table.place(row)}: {fault(row)}"
             if not self.in_service:
                 raise InputError(message)
-            table.faults[row] = table.faults[row] or message
+            table.faults[row] = table.faults[row] or len(self.faults)
+            self.faults.append(message)
 
     def ask_about_failures(self, question: str) -> None:
         """Report a doubt about which units have failed. A prediction does not depend on that, but a label does.
@@ -222,20 +227,35 @@ class Ledger:
 
 def is_text(column: pd.Series) -> bool:
     """Tell whether a column holds text, and not numbers or dates."""
-    return isinstance(column.dtype, pd.StringDtype)
+    return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_labels(column: pd.Series) -> pd.Series:
     """Give a column's cells as they were typed, but for the kind and number of spaces.
 
     Args:
         column: Cells of any type. A whole number that pandas holds as a float loses its ".0".
 
     Returns:
-        Text, in which a blank cell is missing.
+        Categories of text, which are quick to compare and to sort. A blank cell is missing.
     """
-    codes, distinct = pd.factorize(column)  # Labels repeat, so each is tidied only once.
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        codes, distinct = pd.factorize(column)
     if pd.api.types.is_float_dtype(distinct) and (distinct % 1 == 0).all() and (abs(distinct) < 2**63).all():
         distinct = distinct.astype("int64")
-    text = pd.Series(distinct).astype(TEXT).str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()
-    return pd.Series(text.mask(text == "").array.take(codes, allow_fill=True), column.index, name=column.name)
+
+    text = pd.Series(distinct).astype(TEXT)
+    if not text.str.contains("^ | $|  |[\t\n\r\u00a0\u202f]|^$").any() and pd.api.types.is_string_dtype(distinct):
+        labels = pd.Categorical.from_codes(codes, pd.Index(text), validate=False)
+    else:
+        text = text.str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()
+        new_codes, distinct = pd.factorize(text.mask(text == ""))
+        labels = pd.Categorical.from_codes(np.append(new_codes, -1)[codes], distinct, validate=False)
+    return pd.Series(labels, column.index, name=column.name)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Give the same as `as_labels`, as plain text that can be edited."""
+    return as_labels(column).astype(TEXT)

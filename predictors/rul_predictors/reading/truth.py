@@ -69,5 +69,5 @@ def _names_and_values(truth: Any, source: str, fleet: Fleet, encoding: str | Non
     table = Source(ledger, encoding).read(truth, source)
     if table.cells.shape[1] > 2:
         raise InputError(f"{source}: expected one column of RUL, or the unit and its RUL; got {', '.join(table.names)}")
-    cells = parse_numbers(table, ledger, text=table.names[:-1])[0].cells
-    return list(cells.iloc[:, 0].fillna("")) if cells.shape[1] == 2 else [], cells.iloc[:, -1]
+    cells = parse_numbers(table, ledger, text=table.names[:-1]).cells
+    return list(as_text(cells.iloc[:, 0]).fillna("")) if cells.shape[1] == 2 else [], cells.iloc[:, -1]

@@ -73,7 +73,7 @@ class AttributeCoding:
             values = by_unit[name].to_numpy(float).clip(low, high)
             columns.append(np.nan_to_num((values - mean) / spread)[:, None])
         for name, shares in self.categories.items():
-            codes = pd.Index(list(shares)).get_indexer(by_unit[name].astype(object))
+            codes = pd.Index(list(shares)).get_indexer(by_unit[name])
             is_category = codes[:, None] == np.arange(len(shares))
             columns.append(np.where(codes[:, None] >= 0, is_category - np.array(list(shares.values())), 0))
         return np.hstack(columns).round(4).astype(np.float32)
@@ -106,4 +106,5 @@ def _by_unit(fleet: Fleet, names: list[str]) -> pd.DataFrame:
     """Return each unit's latest value of some columns."""
     if not names:
         return pd.DataFrame(index=range(len(fleet)))
-    return fleet.table[names].groupby(fleet.unit_of_row).last()
+    latest = fleet.table[names].groupby(fleet.unit_of_row).last()
+    return latest.astype({name: object for name in names if latest[name].dtype != float})

@@ -75,12 +75,21 @@ def explained_variance(readings: pd.DataFrame, groups: np.ndarray) -> np.ndarray
     Returns:
         A share of at most 1 for each column that varies. Constant columns are left out.
     """
-    readings = readings.loc[:, readings.max() > readings.min()]
-    residuals = readings - readings.groupby(groups).transform("mean")
-    degrees_of_freedom = readings.count() - len(np.unique(groups))
-    variance_within = (residuals**2).sum() / degrees_of_freedom
-    shares = 1 - variance_within / readings.var()
-    return np.nan_to_num(shares.to_numpy())
+    groups, distinct = pd.factorize(groups)
+    shares = []
+    for _, column in readings.items():
+        values, own_groups = column.to_numpy(float), groups
+        if column.hasnans:
+            values, own_groups = values[column.notna()], groups[column.notna()]
+        if len(values) == 0 or np.ptp(values) == 0:
+            continue
+        deviations = values - values.mean()
+        total = np.einsum("i,i", deviations, deviations)
+        counts = np.maximum(np.bincount(own_groups), 1)
+        within = total - (np.bincount(own_groups, weights=deviations) ** 2 / counts).sum()
+        degrees_of_freedom = len(values) - len(distinct)
+        shares.append(1 - (within / degrees_of_freedom) / (total / (len(values) - 1)) if degrees_of_freedom > 0 else 0)
+    return np.array(shares)
 
 
 @dataclass(frozen=True)
@@ -124,11 +133,13 @@ class Conditions:
                 code_columns.append(codes)
 
         # A continuous setting must explain some of what the discrete ones leave.
-        residuals = readings - readings.groupby(code_columns).transform("mean")
+        others = settings.drop(columns=list(discrete))
         continuous = {}
-        for name, column in settings.items():
-            if name not in discrete and _moves_a_sensor(column, residuals):
-                continuous[name] = column.agg(["mean", "std", "min", "max"]).tolist()
+        if others.shape[1] > 0:
+            residuals = readings - readings.groupby(code_columns).transform("mean")
+            for name, column in others.items():
+                if _moves_a_sensor(column, residuals):
+                    continuous[name] = column.agg(["mean", "std", "min", "max"]).tolist()
 
         seen = pd.DataFrame(np.column_stack(code_columns)).drop_duplicates().to_numpy()
         complete = (seen >= 0).all(axis=1)

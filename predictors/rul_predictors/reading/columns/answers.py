@@ -15,7 +15,7 @@ WHOLE_LIFE = "it restates the length of the unit's life"
 SHARE_OF_LIFE = "it follows exactly from the share of life used"
 
 _MIN_FAILED = 3  # With fewer, any steady trend would pass for an answer.
-_SAMPLE_ROWS = 5000
+_SAMPLE_ROWS = 2000
 
 
 class Answers:
@@ -41,6 +41,8 @@ class Answers:
             Its usual change from one row to the next if it does, or else 0.
         """
         changes = values[self._sample + 1] - values[self._sample]
+        if min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)) > 0.02 * len(changes):
+            return 0
         gaps = self.fleet.time[self._sample + 1] - self.fleet.time[self._sample]
         known = ~np.isnan(changes)
         if known.sum() > 8:

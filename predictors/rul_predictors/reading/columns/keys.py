@@ -149,6 +149,9 @@ def _changes_within(column: pd.Series, machine: np.ndarray) -> bool:
     """Tell whether a column changes within a machine. An age on arrival does not. Single rows show nothing."""
     if len(machine) == machine.max() + 1:
         return True
+    first_machine = column[machine == machine[0]]
+    if first_machine.nunique() > 1:
+        return True
     codes, _ = pd.factorize(column)
     one_of_each = np.empty(machine.max() + 1, codes.dtype)
     one_of_each[machine] = codes

@@ -54,12 +54,20 @@ class _Column:
         return np.fmax.reduceat(self.values, self.fleet.first_rows) > self.lowest
 
     @cached_property
+    def changes(self) -> bool:
+        """Whether it changes within any life. For most columns the first two rows settle that."""
+        changes_at_once = self.fleet.lengths[0] > 1 and abs(self.values[1] - self.values[0]) > 0
+        return bool(changes_at_once or self.changes_in.any())
+
+    @cached_property
     def is_fixed(self) -> bool:
         """Whether each life has one value from its start. One that is measured once, later on, is a reading."""
+        if self.changes:
+            return False
         has_value = ~np.isnan(self.lowest)
         from_start = ~np.isnan(self.values[self.fleet.first_rows])
         has_histories = self.fleet.lengths.max() > 1
-        return bool(has_histories and not self.changes_in.any() and from_start.sum() >= 0.9 * has_value.sum())
+        return bool(has_histories and from_start.sum() >= 0.9 * has_value.sum())
 
     def answer(self, answers: Answers) -> str | None:
         """Say why its values show it to be an answer, if they do."""
@@ -140,7 +148,7 @@ def _check_named(column: _Column, role: str, answers: Answers) -> None:
         reason = "it does not hold numbers. Text can be an attribute or a setting"
     elif not column.is_numeric and holds_dates(column.cells):
         reason = "it holds dates"
-    elif role == ATTRIBUTE and column.changes_in.any():
+    elif role == ATTRIBUTE and column.changes:
         reason = f"it changes within unit {fleet.units[column.changes_in.argmax()]!r}. It can be a sensor or a setting"
     elif (answer := column.answer(answers)) not in (None, SHARE_OF_LIFE):  # Exact wear is rare, but may be real.
         reason = f"{answer}, which is not known for a unit in service"
@@ -149,10 +157,9 @@ def _check_named(column: _Column, role: str, answers: Answers) -> None:
 
 
 def _why_useless(column: _Column, answers: Answers) -> str | None:
-    known = column.lowest[~np.isnan(column.lowest)]
-    if len(known) == 0:
+    if not column.changes and np.isnan(column.lowest).all():
         return "it is empty"
-    if np.ptp(known) == 0 and not column.changes_in.any():
+    if not column.changes and np.nanmin(column.lowest) == np.nanmax(column.lowest):
         return "it never changes"
     if names.is_named(column.name, names.ANSWER) or (column.is_fixed and names.is_named(column.name, names.WHOLE_LIFE)):
         return "its name says that it is the answer"

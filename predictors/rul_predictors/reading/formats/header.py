@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rul_predictors.errors import InputError
-from rul_predictors.reading.table import Ledger, Table
+from rul_predictors.reading.table import TEXT, Ledger, Table, is_text
 from rul_predictors.support.wording import counted
 
 HEAD = 200  # The lines in which the header is sought.
@@ -23,11 +23,13 @@ class Header(NamedTuple):
         row: The position of the row of names, or None if there is none.
         names: That row's cells.
         first: The position of the first row of data. It is the end of the grid if there is no data.
+        titles: How many other lines above that are not blank.
     """
 
     row: int | None
     names: list[str]
     first: int
+    titles: int
 
 
 def find_header(head: list[list[str]]) -> Header:
@@ -52,19 +54,19 @@ def find_header(head: list[list[str]]) -> Header:
     candidates = [n for n in above if 2 * filled[n] > widest and not rows[n][0].startswith("#")]
     candidates = candidates or [n for n in above if filled[n] == filled.get(first)]
     if not candidates:
-        return Header(row=None, names=[], first=first)
+        return Header(row=None, names=[], first=first, titles=len(above))
 
     at = max(candidates, key=filled.__getitem__)  # The first of the fullest.
     # A row of data may have few readings. Below the names, only rows with no number at all are passed over.
     first = next((n for n in rows if n > at and data[n] and not rows[n][0].startswith("#")), first)
-    return Header(row=at, names=rows[at], first=first)
+    return Header(row=at, names=rows[at], first=first, titles=sum(n < first for n in rows) - 1)
 
 
 def name_columns(grid: Table, header: Header, ledger: Ledger) -> Table:
     """Cut the rows of data out of a grid, and put the names over them.
 
     Args:
-        grid: All the lines, as text, in which an empty cell is missing.
+        grid: The lines, in which an empty cell is missing. Those above the data need not be there.
         header: From `find_header`.
         ledger: Is told of the lines that are passed over.
 
@@ -72,16 +74,17 @@ def name_columns(grid: Table, header: Header, ledger: Ledger) -> Table:
         The table, without blank rows, repeats of the header, and columns that have neither a name nor a value.
     """
     names = header.names + [""] * (grid.cells.shape[1] - len(header.names))
-    is_blank = _rows_that_read(grid.cells, [""] * len(names))
-    is_data = ~is_blank & (np.arange(len(grid)) >= header.first)
+    is_data = (grid.line > header.first) & ~_rows_that_read(grid.cells, [""] * len(names))
+    passed_over = header.titles
     if header.row is not None:
-        is_data &= ~_rows_that_read(grid.cells, names)
-    passed_over = np.count_nonzero(~is_blank & ~is_data) - (header.row is not None)
+        is_heading = is_data & _rows_that_read(grid.cells, names)
+        passed_over += int(is_heading.sum())
+        is_data &= ~is_heading
     if passed_over:
         ledger.note(f"passed over {counted(passed_over, 'line')} of titles, measurement units or repeated headings")
 
     table = grid.take(np.flatnonzero(is_data))
-    used = [n for n, name in enumerate(names) if name or table.cells.iloc[:, n].str.strip().ne("").any()]
+    used = [n for n, name in enumerate(names) if name or not _reads(table.cells.iloc[:, n], "").all()]
     cells = table.cells.iloc[:, used].set_axis(distinct_names([names[n] for n in used], grid.source), axis=1)
     return replace(table, cells=cells, has_header=header.row is not None)
 
@@ -89,15 +92,21 @@ def name_columns(grid: Table, header: Header, ledger: Ledger) -> Table:
 def _rows_that_read(cells: pd.DataFrame, expected: list[str]) -> np.ndarray:
     """Tell which rows have just these cells. Each column rules out most rows, so few are looked at twice."""
     rows = np.arange(len(cells))
-    for n, wanted in enumerate(expected):
+    for n in sorted(range(len(expected)), key=lambda n: is_text(cells.iloc[:, n])):  # Numbers are quickest.
         column = cells.iloc[:, n] if len(rows) == len(cells) else cells.iloc[rows, n]
-        text = column.str.strip(" \t\u00a0\ufeff")
-        rows = rows[(text == wanted).to_numpy(bool, na_value=not wanted)]
+        rows = rows[_reads(column, expected[n])]
         if len(rows) == 0:
             break
     matches = np.zeros(len(cells), bool)
     matches[rows] = True
     return matches
+
+
+def _reads(column: pd.Series, wanted: str) -> np.ndarray:
+    if not is_text(column):
+        return column.isna().to_numpy() & (not wanted)
+    text = column.astype(TEXT).str.strip(" \t\u00a0\ufeff")
+    return (text == wanted).to_numpy(bool, na_value=not wanted)
 
 
 def distinct_names(names: list[str], source: str) -> list[str]:

@@ -21,6 +21,7 @@ import pyarrow as pa
 from rul_predictors.errors import InputError
 from rul_predictors.reading.formats import limits
 from rul_predictors.reading.formats.frames import read_frame, read_parquet
+from rul_predictors.reading.formats.regular import Spelling
 from rul_predictors.reading.formats.text import decode, read_text
 from rul_predictors.reading.formats.workbooks import read_workbook
 from rul_predictors.reading.table import Ledger, Table
@@ -53,6 +54,7 @@ class Source:
         sheet: The sheet that the user named.
         likely_sheet: A pattern for the name of the sheet to take, if none is named and several hold data.
         other_input: A file that is read apart, such as the events, and so is passed over in a folder.
+        spelling: If given, the numbers and dates of a single text file may be parsed as it is read.
     """
 
     ledger: Ledger
@@ -60,6 +62,7 @@ class Source:
     sheet: str | None = None
     likely_sheet: str | None = None
     other_input: Any = None
+    spelling: Spelling | None = None
     _bytes: int = field(default=0, init=False)
 
     def read(self, data: Any, frame_name: str = "the DataFrame") -> Table:
@@ -97,6 +100,7 @@ class Source:
         is_dict = isinstance(data, Mapping)
         source = "the dict" if is_dict else LIST
         items = data.items() if isinstance(data, Mapping) else enumerate(data, 1)
+        self.spelling = None
         tables = []
         for key, item in items:
             if not isinstance(item, pd.DataFrame | str | os.PathLike):
@@ -177,7 +181,9 @@ class Source:
                 return read_workbook(data, label, name, self.sheet, self.likely_sheet, self.ledger)
             if self.sheet is not None:
                 raise InputError(f"{label} is not a workbook, so it has no sheet {self.sheet!r}")
-            return [read_text(decode(data, label, self.encoding, self.ledger), label, name, self.ledger)]
+            # The columns of several files must have the same types, so those stay as text until they are joined.
+            spelling = self.spelling if label == source else None
+            return [read_text(decode(data, label, self.encoding, self.ledger), label, name, spelling, self.ledger)]
         except InputError:
             raise
         except _UNREADABLE as error:

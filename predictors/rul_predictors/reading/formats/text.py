@@ -3,6 +3,8 @@
 import codecs
 import csv
 import io
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -14,16 +16,17 @@ from rul_predictors.errors import InputError
 from rul_predictors.reading.formats import limits
 from rul_predictors.reading.formats.header import HEAD, find_header, name_columns
 from rul_predictors.reading.formats.ragged import blame_shifted_rows
+from rul_predictors.reading.formats.regular import Spelling, read_regular
 from rul_predictors.reading.table import TEXT, Ledger, Table
+from rul_predictors.support.indexing import chunks
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _SPACES = " "
-_HEAD_CHARACTERS = 2**20
 _BLOCK_BYTES = 2**22  # Arrow parses this much at a time, and a row must fit in it.
 
 
-def decode(data: bytes, source: str, encoding: str | None, ledger: Ledger) -> str:
-    """Turn a file's bytes into text: by its byte-order mark, or else as UTF-8, or else in the other encoding.
+def decode(data: bytes, source: str, encoding: str | None, ledger: Ledger) -> bytes:
+    """Decode a file's bytes: by its byte-order mark, or else as UTF-8, or else in the other encoding.
 
     Args:
         data: The bytes.
@@ -32,15 +35,15 @@ def decode(data: bytes, source: str, encoding: str | None, ledger: Ledger) -> st
         ledger: Is told if that default was used.
 
     Returns:
-        The text.
+        The text in UTF-8, with no byte-order mark.
 
     Raises:
         InputError: If it is in none of them.
     """
     from bs4.dammit import UnicodeDammit
 
-    if not data.strip(b"\xef\xbb\xbf\xff\xfe"):  # Nothing, or only a byte-order mark.
-        return ""
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
+        return b""
     try:
         other = codecs.lookup(encoding or "cp1252").name
     except LookupError:
@@ -58,49 +61,67 @@ def decode(data: bytes, source: str, encoding: str | None, ledger: Ledger) -> st
         )
     if used == "cp1252" and not encoding:
         ledger.note("the text is not UTF-8, so it was read as Windows-1252; if names look wrong, pass --encoding")
-    return text
+    return decoded.markup if used == "utf-8" else text.encode()
 
 
-def read_text(text: str, source: str, name: str, ledger: Ledger) -> Table:
+def read_text(data: bytes, source: str, name: str, spelling: Spelling | None, ledger: Ledger) -> Table:
     """Split delimited text into a table.
 
     Args:
-        text: The file's content.
+        data: The file's content, in UTF-8.
         source: What messages call the file.
         name: Its short name.
+        spelling: If given, plain numbers and dates may be parsed at once, which is quicker.
         ledger: Is told of lines that are passed over or faulty.
 
     Returns:
-        The table, whose cells are all text.
+        The table.
     """
-    lines = [line for line in text[:_HEAD_CHARACTERS].splitlines()[:HEAD] if line.strip()]
+    lines = [line for line in islice(_first_lines(data), HEAD) if line.strip()]
     if not lines:
         raise InputError(f"{source} is empty")
-    delimiter = _find_delimiter(lines)
+    delimiter = _find_delimiter([line.rstrip("\r\n") for line in lines])
     if delimiter == _SPACES:
-        text = "\n".join([" ".join(line.split()) for line in text.splitlines()])
-    elif any(f'{delimiter} "' in line for line in lines):
-        text = text.replace(f'{delimiter} "', f'{delimiter}"')  # Arrow sees a quote only at the start of a cell.
+        data = b"\n".join([b" ".join(line.split()) for line in data.splitlines()])
+    elif any(f'{delimiter} "' in line for line in lines):  # Arrow sees a quote only at the start of a cell.
+        data = data.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
 
-    head = list(islice(csv.reader(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), delimiter=delimiter), HEAD))
+    rows = csv.reader(_first_lines(data), delimiter=delimiter)
+    head = list(islice(rows, HEAD))
     if not any(cell.strip() for row in head for cell in row):
         raise InputError(f"{source} is empty")
     header = find_header(head)
-    widths = [len(row) for row in head[header.first :] if row] or [len(header.names)]
-    usual_width = int(np.bincount(widths).argmax())
-    limits.check_size(source, text.count("\n") or text.count("\r"), usual_width)
+    first_rows = head[header.first :]
+    usual_width = int(np.bincount([len(row) for row in first_rows if row] or [len(header.names)]).argmax())
+    limits.check_size(source, _count(data, "\n") or _count(data, "\r"), usual_width)
 
-    cells, row_widths = _split(text, delimiter, usual_width, source)
+    has_a_line_each = rows.line_num == len(head)
+    if spelling and has_a_line_each:
+        names = header.names or [""] * usual_width
+        if regular := read_regular(data, delimiter, header.first, names, first_rows, spelling):
+            cells, decimal = regular
+            body = Table.of(cells, source, name, lines=np.arange(len(cells)) + header.first + 1, is_text=True)
+            return replace(name_columns(body, header, ledger), decimal=decimal)
+
+    cells, widths = _split(data, delimiter, usual_width, source)
     grid = Table.of(cells, source, name, lines=np.arange(1, len(cells) + 1), is_text=True)
-    if '"' in text:
+    if b'"' in data:
         _check_quotes(grid, delimiter, usual_width)
-    if header.row is not None and usual_width == len(header.names) + 1 and _has_row_names(cells.iloc[header.first :]):
+    if header.names and usual_width == len(header.names) + 1 and _has_row_names(cells.iloc[header.first :]):
         header = header._replace(names=["", *header.names])
-
     table = name_columns(grid, header, ledger)
-    expected_width = len(header.names) or usual_width
-    blame_shifted_rows(table, grid.cells, row_widths, expected_width, ledger)
+    blame_shifted_rows(table, grid.cells, widths, len(header.names) or usual_width, ledger)
     return table
+
+
+def _first_lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def _count(data: bytes, character: str) -> int:
+    """Count a character, a few times faster than `bytes.count` does."""
+    codes = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(codes[part] == ord(character))) for part in chunks(len(codes), 2**18))
 
 
 def _find_delimiter(lines: list[str]) -> str:
@@ -125,7 +146,7 @@ def _find_delimiter(lines: list[str]) -> str:
     return delimiter or (_SPACES if len(lines[-1].split()) > 1 else "\t")
 
 
-def _split(text: str, delimiter: str, width: int, source: str) -> tuple[pd.DataFrame, np.ndarray]:
+def _split(data: bytes, delimiter: str, width: int, source: str) -> tuple[pd.DataFrame, np.ndarray]:
     """Return a row of cells for each line, blank ones too, and how many cells each line had."""
     odd_rows: dict[int, str] = {}
 
@@ -135,11 +156,14 @@ def _split(text: str, delimiter: str, width: int, source: str) -> tuple[pd.DataF
 
     names = [str(n) for n in range(width)]
     parsed = arrow_csv.read_csv(
-        pa.BufferReader(text.encode() if text.endswith(("\n", "\r")) else f"{text}\n".encode()),
+        pa.BufferReader(data if data.endswith((b"\n", b"\r")) else data + b"\n"),
         # Arrow numbers the odd rows only if it has one thread.
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
         arrow_csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values='"' in text, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=delimiter,
+            newlines_in_values=b'"' in data,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.large_string()),

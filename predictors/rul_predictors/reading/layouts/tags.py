@@ -13,7 +13,7 @@ from rul_predictors.reading.formats import limits
 from rul_predictors.reading.formats.header import distinct_names
 from rul_predictors.reading.layouts.patterns import SENSOR, UNIT, take_apart
 from rul_predictors.reading.request import Request
-from rul_predictors.reading.table import TEXT, Ledger, Table, as_text
+from rul_predictors.reading.table import TEXT, Ledger, Table, as_labels
 from rul_predictors.support.wording import counted, listing
 
 _MOMENT = 0.25  # Tags that are logged within this share of their usual interval belong to one row.
@@ -97,14 +97,14 @@ def split_tags(table: Table, tag: str, pattern: str, ledger: Ledger) -> Table:
     Returns:
         The table, whose tags now name only the sensor.
     """
-    codes, labels = pd.factorize(as_text(table.cells[tag]).fillna(""))
-    fields = [take_apart(label, pattern) or {} for label in labels]
+    codes, labels = pd.factorize(as_labels(table.cells[tag]), use_na_sentinel=False)
+    fields = [take_apart(str(label), pattern) or {} for label in labels]
     unmatched = [label for label, found in zip(labels, fields, strict=True) if not found]
     if len(unmatched) == len(labels):
         raise InputError(f"{table.source}: no tag matches {pattern!r}; they are {listing(unmatched, 5)}")
 
-    def by_row(field: str, default: str) -> pd.Series:
-        return pd.Series([found.get(field, default) for found in fields], dtype=TEXT).take(codes).reset_index(drop=True)
+    def by_row(field: str, default: str) -> pd.Categorical:
+        return pd.Categorical([found.get(field, default) for found in fields]).take(codes)
 
     cells = table.cells.assign(**{tag: by_row(SENSOR, "value"), UNIT: by_row(UNIT, "")})
     matched = np.flatnonzero(np.array([bool(found) for found in fields])[codes])
@@ -125,13 +125,14 @@ def spread_tags(table: Table, tag: str, value: str, tagged: Tagged, ledger: Ledg
     Returns:
         The new table. A row has the time of its last tag, so that it holds nothing from later on.
     """
-    sensor, sensors = pd.factorize(as_text(table.cells[tag]))
+    sensor, sensors = pd.factorize(as_labels(table.cells[tag]))
+    limits.check_size(table.source, 1, len(sensors))
     ledger.blame(table, np.flatnonzero(sensor < 0), lambda _: f"the tag ({tag!r}) is empty")
-    rows = _without_repeats(table, value, sensor, tagged, ledger)
-    rows = rows[np.lexsort((tagged.clock.values[rows], tagged.machine[rows]))]
+    rows = np.lexsort((tagged.clock.values, tagged.machine))
+    rows = _without_repeats(table, rows, value, sensor, tagged, ledger)
     table, sensor = table.take(rows), sensor[rows]
 
-    begins = _begins_moment(tagged.machine[rows], tagged.clock.values[rows], sensor, is_faulty=table.faults != "")
+    begins = _begins_moment(tagged.machine[rows], tagged.clock.values[rows], sensor, is_faulty=table.faults > 0)
     moment = np.cumsum(begins) - 1
     last_rows = np.flatnonzero(np.append(begins[1:], True))
     limits.check_size(table.source, len(last_rows), len(sensors))
@@ -158,10 +159,12 @@ def spread_tags(table: Table, tag: str, value: str, tagged: Tagged, ledger: Ledg
     return replace(moments, cells=cells.set_axis(distinct_names([*shared, *sensors], table.source), axis=1))
 
 
-def _without_repeats(table: Table, value: str, sensor: np.ndarray, tagged: Tagged, ledger: Ledger) -> np.ndarray:
-    """Return the rows without those that repeat another. Two different values for one tag and time are a fault."""
+def _without_repeats(
+    table: Table, rows: np.ndarray, value: str, sensor: np.ndarray, tagged: Tagged, ledger: Ledger
+) -> np.ndarray:
+    """Return sorted rows without those that repeat another. Two different values for one tag and time are a fault."""
     times = tagged.clock.values
-    order = np.lexsort((times, sensor, tagged.machine))
+    order = rows[np.argsort(sensor[rows].astype(np.int16), kind="stable")]
     is_tied = (np.diff(tagged.machine[order]) == 0) & (np.diff(sensor[order]) == 0) & (np.diff(times[order]) == 0)
     earlier, later = order[:-1][is_tied], order[1:][is_tied]
     first_values, second_values = (table.cells[value].iloc[rows].astype(TEXT).fillna("") for rows in (earlier, later))
@@ -177,7 +180,7 @@ def _without_repeats(table: Table, value: str, sensor: np.ndarray, tagged: Tagge
         ),
     )
     ledger.drop(is_repeat.sum(), "each repeats another")
-    return np.delete(np.arange(len(table)), later[is_repeat])
+    return rows[~np.isin(rows, later[is_repeat])]
 
 
 def _begins_moment(machine: np.ndarray, times: np.ndarray, sensor: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:
@@ -191,6 +194,8 @@ def _begins_moment(machine: np.ndarray, times: np.ndarray, sensor: np.ndarray, i
     begins = stands_apart | (gaps > _MOMENT * shortest_interval)
 
     # If a tag comes twice in one such stretch, it is no single moment, and its rows keep their own times.
+    if not (gaps[~begins] > 0).any():
+        return begins
     stretch = np.cumsum(begins)
     has_tag_twice = np.bincount(stretch, weights=rows.assign(stretch=stretch).duplicated(["stretch", "sensor"])) > 0
     return begins | (has_tag_twice[stretch] & (gaps > 0))

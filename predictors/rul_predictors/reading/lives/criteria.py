@@ -9,7 +9,7 @@ import pandas as pd
 from rul_predictors.errors import InputError
 from rul_predictors.reading import names
 from rul_predictors.reading.lives.cuts import FAILED, OPEN, REPLACED
-from rul_predictors.reading.table import is_text
+from rul_predictors.reading.table import TEXT, is_text
 from rul_predictors.support.wording import listing
 
 _STATES = {
@@ -98,7 +98,7 @@ def evaluate(condition: str, cells: pd.DataFrame, source: str) -> np.ndarray:
             f"{source}: failure={condition!r} is neither a column nor a condition on {listing(list(cells), 40)}. "
             f"{_ADVICE}"
         )
-    read = cells[columns]
+    read = cells[columns].astype({name: TEXT for name in columns if is_text(cells[name])})
     is_blank = read.isna().all(axis=1).to_numpy()
     if is_blank.all():
         return ~is_blank

@@ -80,7 +80,7 @@ def read_events(saved: Table, log: Log, request: Request, ledger: Ledger) -> Eve
     machine = _match_machines(codes, labels, saved, log, ledger)
 
     others = replace(saved, cells=saved.cells.drop(columns=list(unit)))
-    table, _ = parse_numbers(others, Ledger(in_service=True), request.options.decimal, log.schema.decimal)
+    table = parse_numbers(others, Ledger(in_service=True), request.options.decimal, log.schema.decimal)
     time = _find_time_columns(table, log)
     formats = request.date_formats
     if formats.named and not _fits(table.cells[time[0]], formats.named):  # It was named for the logs alone.
@@ -89,12 +89,12 @@ def read_events(saved: Table, log: Log, request: Request, ledger: Ledger) -> Eve
     clock = read_clock(table, time, formats, ledger)
     kind = _read_kinds(others, [name for name in table.names if name not in time], table, request, ledger)
 
-    is_faulty = (saved.faults != "") & (kind != IGNORE)
+    is_faulty = (saved.faults > 0) & (kind != IGNORE)
     for row in np.flatnonzero(is_faulty & (machine >= 0)):
         first_row = np.searchsorted(log.machine, machine[row])
         log.table.faults[first_row] = log.table.faults[first_row] or saved.faults[row]
     for row in np.flatnonzero(is_faulty & (codes < 0))[:1]:
-        ledger.warn(f"{saved.faults[row]}; such events were passed over")
+        ledger.warn(f"{ledger.faults[saved.faults[row]]}; such events were passed over")
     if ignored := np.count_nonzero(kind == IGNORE):
         ledger.note(f"passed over {counted(ignored, 'event')} that you said to ignore")
 

@@ -25,7 +25,8 @@ def find_row_numbers(log: Log) -> list[str]:
     """
     found = []
     for name, column in log.readings.items():
-        if column.dtype != float or (column.head(100) % 1 != 0).any() or not column.head(100).is_unique:
+        head = column.to_numpy()[:100] if column.dtype == float else np.array([np.nan])
+        if (head % 1 != 0).any() or len(set(head)) < len(head):
             continue
         steps = np.diff(column.to_numpy())
         counts_by_one = len(steps) > 1 and (steps == 1).all()
@@ -51,12 +52,13 @@ def put_in_order(log: Log, restarts: bool, row_numbers: list[str], ledger: Ledge
     """
     log = _with_sorted_names(log)
     times = log.clock.values
-    by_machine = np.argsort(log.machine, kind="stable")
+    # numpy sorts small whole numbers in one pass.
+    by_machine = np.argsort(log.machine.astype(np.min_scalar_type(-len(log.machines) - 1)), kind="stable")
     stretch = np.empty(len(log), int)
     stretch[by_machine] = np.cumsum(_begins_stretch(log, by_machine, restarts))
 
     is_sorted = ((np.diff(times[by_machine]) > 0) | (np.diff(stretch[by_machine]) > 0)).all()
-    order = by_machine if is_sorted else _sort_without_repeats(log, stretch, row_numbers, ledger)
+    order = by_machine if is_sorted else _sort_without_repeats(log, by_machine, stretch, row_numbers, ledger)
     if not log.schema.time:
         _warn_of_repeats(log, ledger)
     log, begins = log.take(order), np.diff(stretch[order], prepend=0) > 0
@@ -82,14 +84,14 @@ def set_aside_faulty(log: Log, cuts: Cuts, ledger: Ledger) -> dict[str, str]:
     Raises:
         InputError: If no machine is left.
     """
-    faulty_rows = np.flatnonzero(log.table.faults != "")
+    faulty_rows = np.flatnonzero(log.table.faults > 0)
     if len(faulty_rows) == 0:
         return {}
     machines, firsts = np.unique(log.machine[faulty_rows], return_index=True)
-    faults = dict(zip(machines, log.table.faults[faulty_rows[firsts]], strict=True))
+    faults = {log.machine[row]: ledger.faults[log.table.faults[row]] for row in faulty_rows[firsts]}
     cuts.set_aside = np.isin(log.machine, machines)
     if cuts.set_aside.all():
-        raise InputError(log.table.faults[faulty_rows[0]])
+        raise InputError(next(iter(faults.values())))
 
     if nameless := np.count_nonzero(log.machine < 0):
         ledger.drop(nameless, "they name no unit")
@@ -140,7 +142,9 @@ def _begins_stretch(log: Log, rows: np.ndarray, restarts: bool) -> np.ndarray:
     return begins | (falls & (times - earliest < (before - earliest) / 2))
 
 
-def _sort_without_repeats(log: Log, stretch: np.ndarray, row_numbers: list[str], ledger: Ledger) -> np.ndarray:
+def _sort_without_repeats(
+    log: Log, by_machine: np.ndarray, stretch: np.ndarray, row_numbers: list[str], ledger: Ledger
+) -> np.ndarray:
     times = log.clock.values
     order = np.lexsort((times, stretch))
     is_tied = (np.diff(stretch[order]) == 0) & (np.diff(times[order]) == 0)
@@ -150,12 +154,12 @@ def _sort_without_repeats(log: Log, stretch: np.ndarray, row_numbers: list[str],
         first, second = (column.iloc[rows].reset_index(drop=True) for rows in (earlier, later))
         is_repeat &= (first == second).to_numpy(bool, na_value=False) | (first.isna() & second.isna()).to_numpy()
     ledger.drop(is_repeat.sum(), "each repeats another")
-    order = order[~np.isin(order, later[is_repeat])]
+    order = np.delete(order, np.flatnonzero(is_tied)[is_repeat] + 1)
 
     advice = f"{log.say_keys()}; if that is wrong, pass unit= (--unit) or time= (--time)"
     ledger.blame(
         log.table,
-        _find_restarts(np.sort(order), stretch, times),
+        _find_restarts(by_machine[~np.isin(by_machine, later[is_repeat])], stretch, times),
         lambda row: (
             f"time starts again within unit {log.machine_at(row)!r}. If a new life begins there, pass restarts=True "
             f"(--restarts). {advice}"
@@ -175,7 +179,6 @@ def _sort_without_repeats(log: Log, stretch: np.ndarray, row_numbers: list[str],
 
 def _find_restarts(rows: np.ndarray, stretch: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Return the rows at which time starts again. Shuffled rows make only short rising runs, and so give none."""
-    rows = rows[np.argsort(stretch[rows], kind="stable")]
     times = times[rows]
     is_new = np.diff(stretch[rows]) != 0
     falls = (np.diff(times) < 0) & ~is_new

@@ -48,7 +48,7 @@ def place_events(log: Log, events: Events, cuts: Cuts, request: Request, ledger:
     without_rows = 0
     for machine in np.unique(events.machine):
         first, stop = np.searchsorted(log.machine, [machine, machine + 1])
-        if (log.table.faults[first:stop] != "").any():  # It will be set aside.
+        if log.table.faults[first:stop].any():  # It will be set aside.
             continue
         own = slice(*np.searchsorted(events.machine, [machine, machine + 1]))
         dates, clock = calendar.values[first:stop], log.clock.values[first:stop]
