@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import rivals
-from fleets import CMAPSS, FOLDS, GUIDED_DEFAULTS, MEASURED, REAL, fleet, path_of, whole_life_fold
+from fleets import CMAPSS, FOLDS, GUIDED_DEFAULTS, MEASURED, REAL, fleet, path_of, split_whole_lives
 from harness import main, publish, run, spread
 from papers import papers
 from scipy.stats import gmean
@@ -31,7 +31,7 @@ def split(name: str, fold: int) -> tuple[Fleet, Fleet]:
     """Return the training units and the test cases: C-MAPSS's own, or one fold of a measured fleet."""
     if name in CMAPSS:
         return fleet(name), load_fleet(name, split="test")
-    return whole_life_fold(name, fold)
+    return split_whole_lives(fleet(name), fold)
 
 
 def our_predictions(name: str, fold: int, seed: int) -> dict[str, list[float]]:
@@ -121,6 +121,32 @@ def measured() -> None:
     publish("accuracy.md", "measured", [*head, "Coverage"], rows)
 
 
+def with_protocol(fold: int) -> dict[str, np.ndarray]:
+    """Predict one fold of the batteries with each cell's charging protocol as an attribute, and by that alone."""
+    whole = load_fleet(path_of("batteries"), file_pattern="{protocol}_battery-{}")
+    training, cases = split_whole_lives(whole, fold)
+    lives = training.time[training.last_rows]
+    protocols = training.table["protocol"].to_numpy()[training.first_rows]
+    by_protocol = []
+    for age, protocol in zip(cases.time[cases.last_rows], cases.table["protocol"][cases.last_rows], strict=True):
+        lasted = lives[(protocols == protocol) & (lives > age)]
+        by_protocol.append(lasted.mean() - age if len(lasted) else 0)
+    predicted = RULPredictor().fit(training).compare(cases)
+    return {"rul": predicted["rul"].to_numpy(), "average": np.array(by_protocol), "truth": cases.truth}
+
+
+def attributes() -> None:
+    """Measure what the batteries' protocol is worth as an attribute."""
+    told = pd.concat(map(pd.DataFrame, run(with_protocol, product(range(FOLDS))).values()))
+    not_told = pd.concat(map(pd.DataFrame, run(our_predictions, [("batteries", n, 0) for n in range(FOLDS)]).values()))
+    errors = [
+        metrics.rmse(predicted, told["truth"].to_numpy())
+        for predicted in (told["rul"], not_told["rul"], told["average"])
+    ]
+    head = ["rul-env, told the protocol", "rul-env, not told", "Average within each protocol"]
+    publish("accuracy.md", "attributes", head, [[f"{error:.1f}" for error in errors]])
+
+
 def tuned_result(name: str) -> dict[str, object]:
     """Tune with the pretrained policy, on C-MAPSS's training set or without the first fold."""
     training, cases = split(name, fold=0)
@@ -142,4 +168,4 @@ def tuned() -> None:
 
 
 if __name__ == "__main__":
-    main(cmapss, measured, ablations, personalisation, fine_tuning, tuned, papers)
+    main(cmapss, measured, attributes, ablations, personalisation, fine_tuning, tuned, papers)

@@ -50,12 +50,11 @@ _MIN_ROWS = 4
 TENTHS = range(1, 10)
 
 
-def whole_life_fold(name: str, fold: int) -> tuple[Fleet, Fleet]:
+def split_whole_lives(whole: Fleet, fold: int) -> tuple[Fleet, Fleet]:
     """Split a measured fleet's failed units into training units and test cases.
 
     Unit i is held out in fold i mod 4. Each held-out unit gives nine cases, at 10%, 20% ... 90% of its rows.
     """
-    whole = fleet(name)
     usable = np.flatnonzero(whole.failed & (whole.lengths >= _MIN_ROWS))
     held_out = usable[fold::FOLDS]
     units = np.repeat(held_out, len(TENTHS))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from fleets import fleet
 from harness import main, publish, seconds
 
@@ -73,6 +74,33 @@ def main_job() -> None:
         publish("speed.md", "main job", ["`rul tune`", "Seconds", "GB", "Evaluations", "(L, M)", "Test RMSE"], rows)
 
 
+def reading() -> None:
+    """Time `load_fleet` beside `pandas.read_csv`, which only parses, on files of about 600,000 rows."""
+    wide = simulate_fleet(3000, life=200, sensors=18).to_frame()
+    narrow = wide[["unit", "time", "sensor1", "sensor2", "sensor3"]]
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(narrow["time"], "h")
+    number = narrow["unit"].astype(int)
+    plant = narrow.assign(unit="P-" + narrow["unit"], time=dates, model=np.array(["AX200", "BX500"])[number % 2])
+    tables = {
+        "21 sensors": (wide, {}),
+        "The same, with semicolons and decimal commas": (wide, {"sep": ";", "decimal": ","}),
+        "The same, with its rows shuffled": (wide.sample(frac=1, random_state=0), {}),
+        "3 sensors": (narrow, {}),
+        "3 sensors, dates and an attribute, in order of time": (plant.sort_values("time"), {}),
+        "Time, tag and value": (plant.drop(columns="model")[:200_000].melt(["unit", "time"], var_name="tag"), {}),
+    }
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.csv")
+        for label, (table, dialect) in tables.items():
+            table.to_csv(path, index=False, float_format="%.6g", **dialect)
+            calls = partial(pd.read_csv, path, **dialect), partial(load_fleet, path)
+            theirs, ours = np.median([[seconds(call, 1) for call in calls] for _ in range(9)], axis=0)
+            inspect, _ = command(Path(folder), "inspect", path)
+            rows.append([label, f"{theirs:.2f}", f"{ours:.2f}", f"**{ours / theirs:.1f}×**", f"{inspect:.1f}"])
+    publish("speed.md", "reading", ["File", "`pandas.read_csv`", "`load_fleet`", "Ratio", "`rul inspect`"], rows)
+
+
 def scaling() -> None:
     """Measure time and memory as a fleet gets more units, or longer lives."""
     rows = []
@@ -87,4 +115,4 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    main(main_job, jobs, scaling)
+    main(main_job, jobs, reading, scaling)

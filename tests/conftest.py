@@ -2,8 +2,10 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -76,6 +78,34 @@ def fitted(split, tiny):
 def in_service(split):
     """Eight units that `fitted` never saw, two thirds of the way through their lives."""
     return split[1].select(range(8), split[1].lengths[:8] * 2 // 3)
+
+
+@pytest.fixture(scope="session")
+def plant():
+    """Ten machines' daily `logs` and `events` over 200 days, and their true `age` and `rul` at the end, as `now`."""
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=200)
+    logs, events, now = [], [], {}
+    for n in range(10):
+        machine, model, start = f"M{n + 1:02}", ["light", "heavy"][n % 2], 0
+        while start < len(days):
+            life = round((60 if model == "light" else 40) * rng.uniform(0.8, 1.2))
+            planned = start > 0 and rng.random() < 0.2
+            length = round(0.7 * life) if planned else life
+            dates = days[start : start + length]
+            wear = (np.arange(1, len(dates) + 1) / life) ** 2
+            readings = {"temp": 60 + 15 * wear + rng.normal(0, 0.5, len(dates)), "vib": 1 + 2 * wear}
+            readings["vib"] += rng.normal(0, 0.03, len(dates))
+            logs.append(
+                pd.DataFrame({"date": dates, "machine": machine, "model": model, **readings}).round(
+                    {"temp": 2, "vib": 4}
+                )
+            )
+            start += length
+            if start < len(days):
+                events.append((machine, dates[-1], "preventive" if planned else "failure"))
+        now[machine] = {"age": len(dates) - 1, "rul": life - len(dates)}
+    events = pd.DataFrame(events, columns=["machine", "date", "kind"])
+    return SimpleNamespace(logs=pd.concat(logs, ignore_index=True), events=events, now=pd.DataFrame(now).T)
 
 
 @pytest.fixture

@@ -25,9 +25,11 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def with_logs(split, tiny, tmp_path, monkeypatch):
+def with_logs(split, plant, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, "hybrid", tiny)
+    plant.logs.to_csv("telemetry.csv", index=False)
+    plant.events.to_csv("events.csv", index=False)
     split[0].to_frame().to_csv("history.csv", index=False)
     split[1].select(range(5), [30] * 5).to_frame().to_csv("in_service.csv", index=False)
 
@@ -38,7 +40,13 @@ def test_readme_python(root, with_logs, capsys):
     assert names["info"]["window"] > 75
     assert f"{names['info']['mse']}" in capsys.readouterr().out
     exec(predictor, {})
-    assert re.search(r"unit +rul +lower +upper\n0 +31 ", capsys.readouterr().out)
+    assert re.search(r"unit +rul +lower +upper +status.*\n0 +31 ", capsys.readouterr().out)
+
+
+def test_own_data_python(root, with_logs, capsys):
+    (program,) = blocks(root / "docs/own-data.md", "python")
+    exec(program, {})
+    assert re.search(r"(?s)of 10 machines.*attributes: model.*\n9 +M10 ", capsys.readouterr().out)
 
 
 def test_readme_commands(root, with_logs, capsys, tmp_path):
@@ -47,7 +55,7 @@ def test_readme_commands(root, with_logs, capsys, tmp_path):
     ]
     for line in (line for line in lines if line[:1] == ["rul"]):
         assert main(line[1:]) == 0
-    assert "unit,rul,lower,upper\n31," in capsys.readouterr().out
+    assert "unit,rul,lower,upper,status,age,last_reading\nM01," in capsys.readouterr().out
     assert ["make", "tune"] in lines and ["make", "test"] in lines
     recipe = subprocess.check_output(
         ["make", "--no-print-directory", "-n", "tune", "ARGS="], cwd=root, text=True

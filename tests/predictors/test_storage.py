@@ -26,7 +26,7 @@ def test_format_1_still_opens():
     stored = Path(__file__).parent / "format-1"
     predictions = RULPredictor.load(stored / "model").predict(stored / "units.csv")
     expected = pd.read_csv(stored / "predictions.csv", dtype={"unit": str})
-    pd.testing.assert_frame_equal(predictions, expected, check_dtype=False, rtol=1e-3)
+    pd.testing.assert_frame_equal(predictions.iloc[:, :4], expected, check_dtype=False, rtol=1e-3)
 
 
 def edit(path, change):
@@ -41,7 +41,7 @@ def edit(path, change):
         (lambda m, w: w.unlink(), "damaged"),
         (lambda m, w: edit(m, lambda b: b[:100]), "damaged"),
         (lambda m, w: edit(m, lambda b: b.replace(b'"level": 0.9', b'"level": 0.8')), "damaged"),
-        (lambda m, w: edit(m, lambda b: b.replace(b'"format_version": 1', b'"format_version": 2')), "newer"),
+        (lambda m, w: edit(m, lambda b: b.replace(b'"format_version": 2', b'"format_version": 3')), "newer"),
         (lambda m, w: m.unlink(), "not a model"),
     ],
 )

@@ -14,6 +14,7 @@ from rul_predictors.signals.windows import cut_windows
 
 # The rows that trees are grown on, which bounds their time and size. Above 49,000, `Forest.skip` would outgrow 16 bits.
 MAX_ROWS = 12_000
+_MOST_COPIES = 5
 _SPANS = (0.05, 0.15, 0.3, 0.5)  # The lengths of the windows that features come from, as shares of the median life.
 
 
@@ -42,7 +43,7 @@ def tree_features(
 
     shortest = inputs_by_span[0]
     drift = shortest.windows.mean(dim=1) - shortest.baseline
-    columns = [shortest.age, shortest.attributes, shortest.baseline, drift]
+    columns = [shortest.age, shortest.baseline, drift]
     for inputs in inputs_by_span:
         level = inputs.windows.mean(dim=1)
         earlier_half = inputs.windows[:, :2].mean(dim=1)
@@ -51,6 +52,12 @@ def tree_features(
     if settings.age:
         age_in_lives = scaled.ages[rows, None].clamp(min=0).float() / scaled.life
         columns.append(drift / (age_in_lives + HEAD_START))
+
+    # A split chooses among a few features at random. Copies keep an attribute from being lost among the sensors' many.
+    width = shortest.attributes.shape[1]
+    copies = sum(column.shape[1] for column in columns) // (8 * max(width, 1))
+    columns += [shortest.attributes] * min(max(copies, 1), _MOST_COPIES)
+
     # Rounding keeps the last bits of a sum from deciding which side of a split a row falls on.
     return torch.cat(columns, dim=1).cpu().numpy().round(4)
 

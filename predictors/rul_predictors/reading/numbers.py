@@ -111,9 +111,10 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 
 def marks_shown(text: pd.Series) -> set[str]:
-    """List each decimal mark without which some cell would not be a number."""
+    """List each decimal mark without which some cells would not be numbers. A few strays among many do not count."""
     point, comma = _matches(text, _NUMBER["."]), _matches(text, _NUMBER[","])
-    return {mark for mark, only_so in ((".", point & ~comma), (",", comma & ~point)) if only_so.any()}
+    counts = {".": np.count_nonzero(point & ~comma), ",": np.count_nonzero(comma & ~point)}
+    return {mark for mark, count in counts.items() if count > 0.05 * max(counts.values())}
 
 
 def _choose_marks(

@@ -63,8 +63,8 @@ class Recipe:
         late_starts: The share of training examples whose unit's early rows are hidden, as when a log begins in
             mid-life. Final fit only.
         noise: The noise that is added to training windows, as a share of each sensor's own noise.
-        baseline_noise: The noise that is added to the baseline in training, in scaled units. It keeps a network from
-            recognising a training unit by its baseline.
+        baseline_noise: The noise added to the baseline and attributes in training, in scaled units. It keeps a
+            network from recognising a training unit by its baseline.
         batches: The batches that each network of the final fit trains for.
         epochs: If set, replaces `batches` by as many as this many passes over the network's training rows would take.
             The batches come from a sample of at most 32,768 windows, so in a larger fleet some rows go unseen.

@@ -84,8 +84,9 @@ def find_time(table: Table, columns: list[str], machine: np.ndarray, wants_dates
             return dates[0], times_of_day[0]
 
     dates = running(dates)
+    durations = running(name for name in columns if holds_durations(cells[name]))
     dates_by_name = [name for name in named if name in dates]
-    ranks = [names.matching(named, names.CLEAR_TIME), dates_by_name, named, dates]
+    ranks = [names.matching(named, names.CLEAR_TIME), dates_by_name, named, dates, durations]
     for candidates in [dates_by_name, dates, *ranks] if wants_dates else ranks:
         if candidates:
             return (_only(candidates, "time", table),)

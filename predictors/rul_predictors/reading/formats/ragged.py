@@ -57,7 +57,7 @@ def _rough_numbers(column: pd.Series) -> np.ndarray:
 def _is_like(values: np.ndarray, column: np.ndarray) -> np.ndarray:
     """Tell which values are near the range of a column. No number is like a column of text, which is all NaN here."""
     known = column[~np.isnan(column)]
-    if 2 * len(known) <= len(column):
+    if len(known) == 0:
         return np.zeros(len(values), bool)
     low, high = known.min(), known.max()
     margin = high - low

@@ -44,7 +44,7 @@ def read_workbook(
 
     _check_unpacked_size(data, source)
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         sheets = [entry for entry in workbook.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
         titles = [entry.name for entry in sheets if entry.visible == SheetVisibleEnum.Visible]
         if sheet not in (None, ALL_SHEETS):
