@@ -44,14 +44,17 @@ def read_workbook(
 
     _check_unpacked_size(data, source)
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [entry for entry in workbook.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
         titles = [entry.name for entry in sheets if entry.visible == SheetVisibleEnum.Visible]
         if sheet not in (None, ALL_SHEETS):
             titles = [entry.name for entry in sheets if entry.name.lower() == str(sheet).lower()]
             if not titles:
                 raise InputError(f"{source} has no sheet {sheet!r}; its sheets are {listing(workbook.sheet_names)}")
-        grids = {title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+        grids = {
+            title: workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        }
     except CalamineError as error:
         raise ValueError(error) from None
 
