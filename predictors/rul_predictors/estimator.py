@@ -261,8 +261,8 @@ class RULPredictor:
         """
         fleet = self.read(data)
         cases = fleet.cases()
-        for fault in check_like_training(cases, self.model.scaler).refused.values():
-            raise InputError(f"{fleet.name}: {fault}")  # An error over only some of the cases would flatter the model.
+        if refused := check_like_training(cases, self.model.scaler).refused:  # A score of the rest would mislead.
+            raise InputError(f"{fleet.name}: {next(iter(refused.values()))}")
 
         scored = fleet if fleet.truth is not None else fleet.select(np.flatnonzero(fleet.failed))
         if seen := self.model.count_training_units(scored):

@@ -37,7 +37,8 @@ def forecast(model: Model, fleet: Fleet) -> pd.DataFrame:
 
     # A life that has ended has nothing left to predict. A failure that was only assumed of the last row is not one.
     has_failed = fleet.failed & fleet.reading.schema.records_failures
-    is_renewed = fleet.replaced | np.isin(fleet.units, fleet.reading.renewed) & ~fleet.running
+    failed_then_renewed = fleet.failed & np.isin(fleet.units, fleet.reading.renewed)
+    is_renewed = fleet.replaced | failed_then_renewed
     status[has_failed] = FAILED
     status[is_renewed] = RENEWED
     table.loc[has_failed, _BOUNDS] = 0.0

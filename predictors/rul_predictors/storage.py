@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from rul_predictors.ensemble.prediction import Ensemble, Member
 from rul_predictors.errors import InputError
-from rul_predictors.fleets.schema import Schema
+from rul_predictors.fleets.schema import FLAG, THRESHOLD, Schema
 from rul_predictors.intervals import Calibration
 from rul_predictors.members.forest import Forest
 from rul_predictors.members.networks.build import build_network
@@ -115,7 +115,7 @@ def _upgrade_from_1(manifest: Json, tensors: dict[str, Tensor]) -> None:
     reading, scaler = manifest["reading"], manifest["scaler"]
     conditions = Conditions(**scaler["conditions"])
     failure, time = reading.get("failure"), reading.get("time")
-    failure_kind = "threshold" if failure and ("<" in failure or ">" in failure) else "flag"
+    failure_kind = THRESHOLD if failure and ("<" in failure or ">" in failure) else FLAG
     manifest["schema"] = {
         "unit": [reading["unit"]] if "unit" in reading else None,
         "time": None if time is None else [] if time.lower() == "none" else [time],

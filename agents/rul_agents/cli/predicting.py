@@ -119,7 +119,11 @@ def explain(options: Namespace) -> None:
         life = history[column].iloc[-1]
         return f"at least {life:.4g}" if life == predictor.model.rul_cap else f"{life:.4g}"
 
-    print(f"unit {options.name}: RUL {latest('rul')}, from {latest('lower')} to {latest('upper')} ({fleet.time_unit})")
+    figures = f"RUL {latest('rul')}, from {latest('lower')} to {latest('upper')} ({fleet.time_unit})"
+    print(f"unit {options.name} at its last reading: {figures}")
+    one_life = fleet.select([fleet.index(options.name)])
+    if (status := predictor.predict(one_life)["status"].iloc[0]) != "ok":
+        print(f"status: {status}")
     print("\nMost like:")
     print(explanation.neighbors.to_string(index=False, float_format="{:.4g}".format))
     print("\nSensor weights:")

@@ -50,7 +50,7 @@ class Fleet:
         replaced: Whether each unit was taken out before it failed. Shape (units,).
         unlogged: The time from each unit's last row to the event that ended it, in `time_unit`. Shape (units,).
         clock: Each row's time as it was logged, such as its date, or None if that is `time`.
-        time_is_age: Whether events have shown that `time` counts from when each unit was new.
+        age_is_known: Whether an event has shown that each unit's `time` counts from when it was new. Shape (units,).
 
     Example:
         >>> from rul_predictors import simulate_fleet
@@ -81,10 +81,15 @@ class Fleet:
     replaced: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
     unlogged: np.ndarray = field(default_factory=lambda: np.empty(0))
     clock: pd.Index | None = None
-    time_is_age: bool = False
+    age_is_known: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
 
     def __post_init__(self) -> None:
-        defaults = {"machines": self.units, "replaced": np.zeros(len(self), bool), "unlogged": np.zeros(len(self))}
+        defaults = {
+            "machines": self.units,
+            "replaced": np.zeros(len(self), bool),
+            "unlogged": np.zeros(len(self)),
+            "age_is_known": np.zeros(len(self), bool),
+        }
         for name, default in defaults.items():
             if len(getattr(self, name)) != len(self):
                 object.__setattr__(self, name, default)  # The dataclass is frozen.
@@ -195,8 +200,8 @@ class Fleet:
             digest.update(array.tobytes())
 
         # A stored run holds the hash of a fleet that has none of these, so they count only where there are any.
-        if self.attributes or self.time_is_age or self.unlogged.any() or self.machines != self.units:
-            digest.update(repr((self.attributes, self.time_is_age)).encode())
+        if self.attributes or self.age_is_known.any() or self.unlogged.any() or self.machines != self.units:
+            digest.update(repr(self.attributes).encode() + self.age_is_known.tobytes())
             digest.update(self.unlogged.tobytes() + self.machine_of_unit.tobytes())
         return digest.hexdigest()
 
@@ -287,6 +292,7 @@ class Fleet:
             failed=self.failed[indices] & is_whole,
             replaced=self.replaced[indices] & is_whole,
             unlogged=self.unlogged[indices] * is_whole,
+            age_is_known=self.age_is_known[indices],
             truth=truth,
             reading=replace(self.reading, unread={}),
         )
@@ -326,8 +332,7 @@ class Fleet:
         Raises:
             InputError: If it has neither a truth nor a failed unit, or a score would rest on a part or on a guess.
         """
-        for fault in self.reading.unread.values():
-            raise InputError(fault)
+        self.reading.check_all_were_read()
         if self.truth is not None:
             return self
         if self.reading.doubt:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rul_predictors.errors import InputError
 from rul_predictors.support.wording import counted
 
 LEFT_OUT = "left out"
+FLAG, THRESHOLD, LABEL = "flag", "threshold", "label"
 
 
 class Role(NamedTuple):
@@ -42,6 +44,8 @@ class Schema:
         repairs: Whether the rows after a flagged failure are a new life. If not, the log merely went on.
         events: Whether a table of events tells where lives begin and end.
         event_kinds: What the user said that the events' words mean.
+        event_time: The events' column of time, if the user named it.
+        event_date_format: How the events' dates were written.
         restarts: Whether a life begins wherever the clock starts again.
         several_lives: Whether any machine had more than one life.
         first_age: If a numeric clock runs on from one life to the next, the age given to a life's first row.
@@ -70,6 +74,8 @@ class Schema:
     repairs: bool = True
     events: bool = False
     event_kinds: dict[str, str] = field(default_factory=dict)
+    event_time: str | None = None
+    event_date_format: str | None = None
     restarts: bool = False
     several_lives: bool = False
     first_age: float | None = None
@@ -92,7 +98,7 @@ class Schema:
     @property
     def records_failures(self) -> bool:
         """Whether the data itself says that a life has failed. If not, that is only assumed of its last row."""
-        return self.events or self.failure_kind in ("flag", "threshold")
+        return self.events or self.failure_kind in (FLAG, THRESHOLD)
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,11 @@ class Reading:
     doubt: str = ""
     last_seen: dict[str, object] = field(default_factory=dict)
     renewed: tuple[str, ...] = ()
+
+    def check_all_were_read(self) -> None:
+        """Raise an `InputError` with the first fault, if any machine was set aside."""
+        if self.unread:
+            raise InputError(next(iter(self.unread.values())))
 
     def changes(self, warned_of: bool = True) -> list[str]:
         """Say what was done to the data.

@@ -7,8 +7,9 @@ import numpy as np
 
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
-from rul_predictors.fleets.schema import LEFT_OUT, Role
+from rul_predictors.fleets.schema import LEFT_OUT, THRESHOLD, Role
 from rul_predictors.reading.arranging import arrange
+from rul_predictors.reading.clocks import NUMBERS, holds_dates, holds_durations, read_clock
 from rul_predictors.reading.columns import roles as column_roles
 from rul_predictors.reading.columns.answers import Answers
 from rul_predictors.reading.lives import ordering
@@ -16,7 +17,7 @@ from rul_predictors.reading.lives.cuts import FAILED, Cuts
 from rul_predictors.reading.lives.events import are_dated, read_events
 from rul_predictors.reading.lives.failures import cut_at_marks
 from rul_predictors.reading.lives.lifetimes import refuse_lifetimes
-from rul_predictors.reading.lives.marks import THRESHOLD, Mark, find_mark
+from rul_predictors.reading.lives.marks import Mark, find_mark
 from rul_predictors.reading.lives.placing import place_events
 from rul_predictors.reading.lives.splitting import split_into_lives
 from rul_predictors.reading.log import Log
@@ -24,6 +25,9 @@ from rul_predictors.reading.numbers import MISSING
 from rul_predictors.reading.request import Request
 from rul_predictors.reading.table import TEXT, Ledger, Table, is_text
 from rul_predictors.settings.reading import NONE
+from rul_predictors.support.wording import counted, listing
+
+_BRIEF = 0.05  # Of the rows of a usual life.
 
 
 def build_fleet(table: Table, events: Table | None, request: Request, ledger: Ledger) -> Fleet:
@@ -46,20 +50,24 @@ def build_fleet(table: Table, events: Table | None, request: Request, ledger: Le
     ledger.rows = len(table)
 
     # Each row gets a machine and a time.
-    log, request = arrange(table, request, wants_dates=events is not None and are_dated(events, table), ledger=ledger)
+    request = replace(request, events_are_dated=events is not None and are_dated(events, table))
+    log, request = arrange(table, request, ledger)
     if not ledger.in_service:
         refuse_lifetimes(log)
     listed = tuple(log.machines)
     row_numbers = ordering.find_row_numbers(log)
     restarts = request.schema.restarts if request.options.restarts is None else bool(request.options.restarts)
-    log, begins = ordering.put_in_order(log, restarts, row_numbers, ledger)
     log = replace(log, schema=replace(log.schema, restarts=restarts, events=events is not None))
+    log, begins = ordering.put_in_order(_with_calendar(log, request, ledger), row_numbers, ledger)
 
     # The machines' rows are cut into lives.
     cuts = Cuts.at(begins)
     if events is not None and len(events):
-        place_events(log, read_events(events, log, request, ledger), cuts, request, ledger)
-    mark, other_marks = find_mark(log, cuts.offsets(), request, ledger)
+        found_events = read_events(events, log, request, ledger)
+        place_events(log, found_events, cuts, ledger)
+        event_date_format = found_events.clock.date_format or request.schema.event_date_format
+        log = replace(log, schema=replace(log.schema, event_date_format=event_date_format))
+    mark, other_marks = find_mark(log, cuts, request, ledger)
     if mark is not None:
         log = cut_at_marks(log, mark, cuts, request, ledger)
     unread = ordering.set_aside_faulty(log, cuts, ledger)
@@ -70,6 +78,7 @@ def build_fleet(table: Table, events: Table | None, request: Request, ledger: Le
         others = "each other" if request.options.running else "each"
         ledger.note(f"nothing marks failures, so {others} life is taken to have failed at its last row")
     _check_against_rul_columns(fleet, request, ledger)
+    _warn_of_brief_lives(fleet, ledger)
 
     # The other columns get their roles.
     unfit = dict.fromkeys(row_numbers, Role(LEFT_OUT, "it numbers the rows"))
@@ -86,8 +95,30 @@ def build_fleet(table: Table, events: Table | None, request: Request, ledger: Le
     )
 
 
+def _with_calendar(log: Log, request: Request, ledger: Ledger) -> Log:
+    """Add the dates of a log that counts cycles or hours, if they are needed to place events or to find restarts."""
+    if log.clock.kind != NUMBERS or not log.schema.time or not (request.events_are_dated or log.schema.restarts):
+        return log
+    dates = [name for name, column in log.readings.items() if holds_dates(column) and not holds_durations(column)]
+    if len(dates) != 1:
+        return log
+    return replace(log, calendar=read_clock(log.table, (dates[0],), request.date_formats, ledger))
+
+
+def _warn_of_brief_lives(fleet: Fleet, ledger: Ledger) -> None:
+    """A job that was recorded twice makes a life of a few rows. So does a real early failure, so it is not dropped."""
+    ended = np.flatnonzero(~fleet.running)
+    if ledger.in_service or len(ended) == 0:
+        return
+    follows_another = np.diff(fleet.machine_of_unit, prepend=-1)[ended] == 0
+    brief = ended[follows_another & (fleet.lengths[ended] < _BRIEF * np.quantile(fleet.lengths[ended], 0.75))]
+    if len(brief):
+        names = listing([fleet.units[unit] for unit in brief], 3)
+        ledger.warn(f"{counted(len(brief), 'life', 'lives')} ended almost at once ({names}); was a job recorded twice?")
+
+
 def _training_had_marks(request: Request) -> bool:
-    is_waived = (request.options.failure or "").lower() == NONE
+    is_waived = request.options.failure == NONE
     return request.schema.events or (request.schema.failure_is_named and not is_waived)
 
 
@@ -159,6 +190,7 @@ def _with_reading(fleet: Fleet, request: Request, unread: dict[str, str], ledger
         left_out=tuple(name for name, (role, _) in fleet.roles.items() if role == LEFT_OUT),
         failure_is_named=known.failure_is_named or bool(options.failure and fleet.schema.failure),
         event_kinds={**known.event_kinds, **(options.event_kinds or {})},
+        event_time=options.event_time or known.event_time,
         sheet=options.sheet or known.sheet,
         encoding=options.encoding or known.encoding,
     )

@@ -1,5 +1,6 @@
 """From a column of numbers, dates or durations to a clock, never guessing between two readings."""
 
+import re
 import warnings
 from itertools import product
 from typing import NamedTuple, Self
@@ -11,14 +12,17 @@ from pandas.tseries.api import guess_datetime_format
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading.table import TEXT, Ledger, Table, as_text, is_text
+from rul_predictors.support.indexing import spread_evenly
 
 NUMBERS, DATES, DURATIONS = "numbers", "dates", "durations"
 DAY = 86_400 * 10**6  # In microseconds.
 
 _ISO = "ISO8601"
 _DURATION = r"((\d+ days?,? )?\d+:\d\d(:\d\d(\.\d+)?)?)"
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)$"
+_LIKE_A_DATE = r"\d+[-/.: ,]+\w+[-/.: ,]+\d|[A-Z][a-z]{2,8}\.? \d\d?,? \d{4}"
 _TIMES_OF_DAY = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
-_EXAMPLES = 5  # The cells from which formats are guessed. One may be mistyped.
+_EXAMPLES = 9  # The cells from which formats are guessed. One may be mistyped.
 
 
 class Clock(NamedTuple):
@@ -27,18 +31,19 @@ class Clock(NamedTuple):
     Attributes:
         kind: `NUMBERS`, `DATES` or `DURATIONS`.
         values: The numbers, or else microseconds, which float64 holds exactly. NaN if unreadable. Shape (rows,).
-        is_utc: Whether the dates had time zones, and so were converted to UTC.
+        zone_offsets: If the dates had time zones, and so became UTC: each row's local time less that. Shape (rows,).
         date_format: The format that the dates were read by, if they were text and not ISO 8601.
     """
 
     kind: str
     values: np.ndarray
-    is_utc: bool = False
+    zone_offsets: np.ndarray | None = None
     date_format: str | None = None
 
     def take(self, rows: np.ndarray) -> Self:
         """Pick some of the rows, by their positions."""
-        return self._replace(values=self.values[rows])
+        offsets = None if self.zone_offsets is None else self.zone_offsets[rows]
+        return self._replace(values=self.values[rows], zone_offsets=offsets)
 
     def as_logged(self) -> pd.Index:
         """Give the times for users to see: as numbers, dates or durations."""
@@ -47,7 +52,7 @@ class Clock(NamedTuple):
         microseconds = self.values.astype(np.int64)
         if self.kind == DURATIONS:
             return pd.TimedeltaIndex(microseconds.view("timedelta64[us]"))
-        return pd.DatetimeIndex(microseconds.view("datetime64[us]"), tz="UTC" if self.is_utc else None)
+        return pd.DatetimeIndex(microseconds.view("datetime64[us]"), tz=None if self.zone_offsets is None else "UTC")
 
 
 class DateFormats(NamedTuple):
@@ -67,7 +72,7 @@ def holds_dates(column: pd.Series) -> bool:
     if not is_text(column):
         return not types.is_numeric_dtype(column)
     examples = _first_cells(column, _EXAMPLES)
-    examples = examples[examples.str.contains(r"\d+[-/.: ,]+\w+[-/.: ,]+\d")]
+    examples = examples[examples.str.contains(_LIKE_A_DATE)]
     return len(examples) > 0 and any(_parse(examples, form).notna().any() for form in _likely_formats(examples))
 
 
@@ -99,13 +104,13 @@ def read_clock(table: Table, names: tuple[str, ...], formats: DateFormats, ledge
     Raises:
         InputError: If the dates can be read in two ways.
     """
-    clock, *others = (_read_column(table, name, formats, ledger) for name in names)
-    if not others:
-        return clock
-    dates, time_of_day = sorted([clock, *others], key=lambda part: part.kind)
-    if (dates.kind, time_of_day.kind) != (DATES, DURATIONS):
+    clocks = [_read_column(table, name, formats, ledger) for name in names]
+    if len(clocks) == 1:
+        return clocks[0]
+    by_kind = {clock.kind: clock for clock in clocks}
+    if set(by_kind) != {DATES, DURATIONS}:
         raise InputError(f"{table.source}: of two time columns, one must hold dates and one times of day like 14:30")
-    return dates._replace(values=dates.values + time_of_day.values)
+    return by_kind[DATES]._replace(values=by_kind[DATES].values + by_kind[DURATIONS].values)
 
 
 def _read_column(table: Table, name: str, formats: DateFormats, ledger: Ledger) -> Clock:
@@ -115,9 +120,11 @@ def _read_column(table: Table, name: str, formats: DateFormats, ledger: Ledger) 
     elif types.is_float_dtype(column) or is_text(column):
         codes, distinct = pd.factorize(column)  # Machines share their dates, so each is parsed only once.
         clock = _read_text(as_text(pd.Series(distinct)), codes, table, formats)
+    elif isinstance(column.dtype, pd.DatetimeTZDtype):
+        values = _microseconds(column)
+        clock = Clock(DATES, values, zone_offsets=_microseconds(column.dt.tz_localize(None)) - values)
     else:
-        kind = DURATIONS if types.is_timedelta64_dtype(column) else DATES
-        clock = Clock(kind, _microseconds(column), is_utc=isinstance(column.dtype, pd.DatetimeTZDtype))
+        clock = Clock(DURATIONS if types.is_timedelta64_dtype(column) else DATES, _microseconds(column))
 
     def fault(row: int) -> str:
         if pd.isna(column.iloc[row]):
@@ -150,21 +157,45 @@ def _read_text(distinct: pd.Series, codes: np.ndarray, table: Table, formats: Da
         is_duration = distinct.str.fullmatch(_DURATION)
         return Clock(DURATIONS, by_row(pd.to_timedelta(with_seconds.where(is_duration), errors="coerce")))
 
-    examples = distinct.head(_EXAMPLES)
-    readings = {}
-    for form in [formats.named] if formats.named else _likely_formats(examples):
-        if formats.named or _parse(examples, form).notna().any():
-            readings[form] = _parse(distinct, form)
-            if form == _ISO and readings[form].notna().all():
-                break
+    readings = _try_formats(distinct, formats)
     if not readings:
         return Clock(DATES, np.full(len(codes), np.nan))
+    chosen = _choose_format(readings, distinct, codes, table, formats)
+    values = by_row(readings[chosen])
 
-    # Of the formats that read the most cells, all must agree.
-    most = max(dates.count() for dates in readings.values())
-    best = [form for form, dates in readings.items() if dates.count() == most]
-    chosen = _ISO if _ISO in best else formats.usual if formats.usual in best else best[0]
-    for rival in best if chosen not in (_ISO, formats.usual) else []:
+    zone_offsets = None
+    if distinct.str.fullmatch(f".*{_ZONE}").any():
+        local_times = _parse(distinct.str.replace(_ZONE, r"\1", regex=True), re.sub(" ?%[zZ]", "", chosen))
+        zone_offsets = np.nan_to_num(by_row(local_times) - values)
+    return Clock(DATES, values, zone_offsets, date_format=None if chosen == _ISO else chosen)
+
+
+def _try_formats(distinct: pd.Series, formats: DateFormats) -> dict[str, pd.Series]:
+    """Return the dates by each format that reads any. ISO 8601 is always tried, as logs and events may differ."""
+    examples = distinct.iloc[spread_evenly(np.arange(len(distinct)), _EXAMPLES)].dropna()
+    likely = [formats.named, _ISO] if formats.named else [*_likely_formats(examples), formats.usual]
+    readings = {}
+    for form in dict.fromkeys(form for form in likely if form):
+        if _parse(examples, form).notna().any():
+            readings[form] = _parse(distinct, form)
+            if readings[form].notna().all() and form in (_ISO, formats.named):
+                break
+    return readings
+
+
+def _choose_format(
+    readings: dict[str, pd.Series], distinct: pd.Series, codes: np.ndarray, table: Table, formats: DateFormats
+) -> str:
+    """Pick the format that reads the most rows. If several do, they must agree, unless one is known to be right."""
+    rows_by_text = np.bincount(codes[codes >= 0], minlength=len(distinct))
+    rows_read = {form: rows_by_text[dates.notna()].sum() for form, dates in readings.items()}
+    best = [form for form in readings if rows_read[form] == max(rows_read.values())]
+    for form in (formats.named, _ISO, formats.usual):
+        if form in best:
+            return str(form)
+
+    chosen, *rivals = best
+    for rival in rivals:
         differs = (readings[rival] != readings[chosen]).to_numpy() & readings[chosen].notna().to_numpy()
         if differs.any():
             row = int((codes == differs.argmax()).argmax())
@@ -172,8 +203,7 @@ def _read_text(distinct: pd.Series, codes: np.ndarray, table: Table, formats: Da
                 f"{table.place(row)}: the date {distinct.iloc[differs.argmax()]!r} can be read two ways; pass "
                 f"date_format= (--date-format) as {chosen!r} or {rival!r}"
             )
-    has_zone = examples.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)$").any()
-    return Clock(DATES, by_row(readings[chosen]), is_utc=bool(has_zone), date_format=None if chosen == _ISO else chosen)
+    return chosen
 
 
 def _likely_formats(examples: pd.Series) -> list[str]:

@@ -40,9 +40,9 @@ def load_fleet(
         like: For units in service, the training fleet's `schema` or `reading`. The table is then read by it, and a
             machine with faulty rows is set aside in `reading.unread`, with a `DataWarning`.
         **options: What you know of the table, which always wins. For columns: `unit`, `time`, `sensors`, `settings`,
-            `attributes` and `ignore`. For lives: `events`, `event_kinds`, `failure`, `running` and `restarts`. For
-            layouts: `tags`, `name_pattern`, `files`, `file_pattern` and `sheet`. For spelling: `encoding`, `decimal`
-            and `date_format`. `rul inspect --help` gives each one's meaning.
+            `attributes` and `ignore`. For lives: `events`, `event_kinds`, `event_time`, `failure`, `running` and
+            `restarts`. For layouts: `tags`, `name_pattern`, `files`, `file_pattern` and `sheet`. For spelling:
+            `encoding`, `decimal` and `date_format`. `rul inspect --help` gives each one's meaning.
 
     Returns:
         The fleet, with one unit for each life. They are sorted by the machine's name, and then by time.
@@ -62,8 +62,8 @@ def load_fleet(
           sensors: vibration
     """
     known_options = [option.name for option in fields(ReadingOptions)]
-    for name in options.keys() - known_options:
-        raise TypeError(f"load_fleet has no option {name!r}; it has {', '.join(known_options)}")
+    if unknown := options.keys() - known_options:
+        raise TypeError(f"load_fleet has no option {min(unknown)!r}; it has {', '.join(known_options)}")
     if split not in ("train", "test"):
         raise InputError(f"split must be 'train' or 'test'; got {split!r}")
     schema = like.schema if isinstance(like, Reading) else like
@@ -104,7 +104,7 @@ def _read(data: Any, request: Request, ledger: Ledger) -> Fleet:
     encoding = options.encoding or known.encoding
     sheet = options.sheet or (known.sheet if known.sheet == "*" and str(data).lower().endswith(".xlsx") else None)
     likely_sheet = re.escape(known.sheet) if known.sheet else None
-    spelling = Spelling(request.may_hold_names, options.decimal, options.date_format)
+    spelling = Spelling(request.may_hold_names, options.decimal, known.decimal, options.date_format)
     table = Source(ledger, encoding, sheet, likely_sheet, other_input=options.events, spelling=spelling).read(data)
     events = None
     if request.wants_events:
@@ -127,7 +127,7 @@ def _read(data: Any, request: Request, ledger: Ledger) -> Fleet:
 
 
 def _has_cmapss_layout(table: Table, options: ReadingOptions) -> bool:
-    if table.has_header or not table.is_text or len(table.parts) > 1 or options.unit or options.time:
+    if table.has_header or not table.from_text or len(table.parts) > 1 or options.unit or options.time:
         return False
     if table.cells.shape[1] != len(cmapss.COLUMNS):
         return False

@@ -17,6 +17,9 @@ CLEAR_TIME = (
     rf"{_NUMBERED}|cycle count|time( (s|ms|h|min|sec|seconds|minutes|days))?"
 )
 LIKELY_TIME = r"t|time ?stamp|date ?(time)?|time ?step|step|days?|hour|minutes|seconds|weeks?|months?|mileage|odometer"
+ANY_UNIT = f"{CLEAR_UNIT}|{LIKELY_UNIT}"
+ANY_TIME = f"{CLEAR_TIME}|{LIKELY_TIME}"
+DATE = r"(.* )?(date|date ?time|time ?stamp)"
 SETTING = (
     r"((op|operational|operating) ?)?(settings?|conditions?|regime|mode|set|cond) ?\w{0,2}|(op|os|parameter|param) ?\d"
 )
@@ -32,6 +35,7 @@ ANSWER = rf"{RUL}|(label|target) ?\d*"
 # Marks of failure. In the first two, true has a known meaning.
 FAILED = rf"(({THINGS}) |is |has )?(failed|failure|event|broken|breakdown)( flag)?"
 RUNNING = r"(is )?(censored|running|suspended|in service)"
+CLEAR_FLAG = f"{FAILED}|{RUNNING}"
 STATUS = rf"(({THINGS}) )?(status|state|outcome)"
 _FAILURE_WORDS = (
     r"fail\w*|broke\w*|breakdown|censor\w*|dead|death|died|surviv\w*|replaced|outcome|status"
@@ -41,9 +45,10 @@ _FAILURE_WORDS = (
 MAY_TELL_OF_FAILURE = rf"{FAILED}|{RUNNING}|(.* )?({_FAILURE_WORDS})( .*)?|.*(故障|失效|고장).*"
 
 # Layouts.
-TAG = r"(tag|sensor|signal|variable|parameter|metric|channel|measurement|point|feature)( ?(id|name|type|path))?|name"
+_TAGS = "tag|sensor|signal|variable|parameter|metric|channel|measurement|point|feature|field"
+TAG = rf"({_TAGS})( ?(id|name|type|path))?|name"
 VALUE = r"((tag|sensor|measured) )?(value|val|reading)"
-EVENT_KIND = r"((event|work|order|maintenance) ?)?(kind|type)|event|action|reason|category"
+EVENT_KIND = r"((event|work|order|maintenance) ?)?(kind|type|code)|event|action|reason|category"
 
 
 def plain(name: str) -> str:

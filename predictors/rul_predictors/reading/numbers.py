@@ -32,6 +32,7 @@ def parse_numbers(
     usual_decimal: str | None = None,
     text: Collection[str] = (),
     numeric: Collection[str] = (),
+    flags: Collection[str] = (),
 ) -> Table:
     """Turn each column into float64 if most of its cells are numbers. Dates stay as they are, and the rest is text.
 
@@ -42,6 +43,7 @@ def parse_numbers(
         usual_decimal: The mark to take if the numbers read both ways.
         text: Columns that are text whatever they hold.
         numeric: Columns that are numbers whatever they hold.
+        flags: Columns that are text if they hold any word, since a "yes" among 0s and 1s must not count as missing.
 
     Returns:
         The table.
@@ -60,7 +62,8 @@ def parse_numbers(
             columns[name] = column.to_numpy(float, na_value=np.nan)
         else:
             column = column if isinstance(column.dtype, pd.StringDtype) else as_labels(column)
-            if name in numeric or _holds_numbers(column):
+            has_word = name in flags and _cast(_tidy(column.drop_duplicates())) is None
+            if name in numeric or (_holds_numbers(column) and not has_word):
                 written[name] = column.astype(TEXT)
             else:
                 columns[name] = as_labels(column)
@@ -125,7 +128,8 @@ def _choose_marks(
         return dict.fromkeys(written, decimal)
     samples = {name: _sample(column) for name, column in written.items()}
     has_comma = {name: bool(sample.str.contains(",", regex=False).any()) for name, sample in samples.items()}
-    if not any(has_comma.values()):
+    usual = usual if table.from_text else None  # A workbook's numbers have no mark of their own.
+    if not any(has_comma.values()) and usual != ",":
         return dict.fromkeys(written, ".")
 
     shown = {name: marks_shown(sample) for name, sample in samples.items()}
@@ -137,7 +141,7 @@ def _choose_marks(
     for name, column in written.items():
         if len(shown[name]) == 1:
             marks[name] = min(shown[name])
-        elif usual and table.is_text:
+        elif usual:
             marks[name] = usual
         elif not has_comma[name]:
             marks[name] = "."

@@ -1,5 +1,6 @@
 """What is settled before a table is looked at: the user's options, over the schema of the model that it is read for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -21,12 +22,29 @@ class Request:
     """How the user wants a table read.
 
     Attributes:
-        options: What the user named for this table. It wins over the schema.
+        options: What the user named for this table, and what its layout has since settled. It wins over the schema.
         schema: For units in service, how the training table was read. It is empty for a training table.
+        events_are_dated: Whether events can be placed only by date, so that dates come before any other clock.
     """
 
     options: ReadingOptions
     schema: Schema
+    events_are_dated: bool = False
+
+    def settle(self, **options: Any) -> Self:
+        """Fix some options that the layout has decided, such as the column of names that reshaping made."""
+        return replace(self, options=replace(self.options, **options))
+
+    @property
+    def mark(self) -> str | None:
+        """The mark of failure that the user named, or else the model's."""
+        mark = self.options.failure or self.schema.failure
+        return None if mark == NONE else mark
+
+    def is_read_by_mark(self, column: str) -> bool:
+        """Tell whether a column is that mark, or stands in its condition."""
+        mark = self.mark or ""
+        return mark.lower() == column.lower() or re.search(rf"(?<!\w){re.escape(column)}(?!\w)", mark) is not None
 
     @property
     def date_formats(self) -> DateFormats:
@@ -43,12 +61,12 @@ class Request:
     def wants_events(self) -> bool:
         """Whether the user passed a table of events."""
         events = self.options.events
-        return events is not None and not (isinstance(events, str) and events.lower() == NONE)
+        return events is not None and not (isinstance(events, str) and events == NONE)
 
     def may_hold_names(self, column: str) -> bool:
         """Tell by a column's name whether it may hold names, which must stay as typed: 007 is not 7, nor 1.10 1.1."""
         labels = (*(self.options.unit or ()), *(self.schema.unit or ()), *self.schema.text)
-        is_named_so = names.is_named(column, f"{names.CLEAR_UNIT}|{names.LIKELY_UNIT}|{names.TAG}")
+        is_named_so = names.is_named(column, f"{names.ANY_UNIT}|{names.TAG}")
         return is_named_so or column.lower() in [label.lower() for label in labels]
 
     def for_table(self, table: Table) -> Self:
@@ -74,7 +92,7 @@ class Request:
                 # One of several columns that name the machine, such as its site, may be an attribute too.
                 if other != role and (other, role) != ("unit", "attributes"):
                     raise InputError(f"column {name!r} is named both as {other} and as {role}; choose one")
-        return replace(self, options=replace(self.options, **found))
+        return self.settle(**found)
 
     def ignored(self, table: Table) -> list[str]:
         """List a table's columns that the user said to leave out, now or in training.

@@ -27,7 +27,7 @@ class Table:
         part: Each row's part, as a position in `parts`. Shape (rows,).
         line: Each row's line in its part. Shape (rows,).
         faults: Each row's first fault, as a position in `Ledger.faults`, or 0 if it has none. Shape (rows,).
-        is_text: Whether it was a text file, whose numbers may be written in any country's way.
+        from_text: Whether it was a text file, whose numbers may be written in any country's way.
         has_header: Whether it named its columns.
         decimal: The decimal mark of the numbers that have been parsed from its text, if they had just one.
     """
@@ -39,12 +39,12 @@ class Table:
     part: np.ndarray
     line: np.ndarray
     faults: np.ndarray
-    is_text: bool = False
+    from_text: bool = False
     has_header: bool = True
     decimal: str | None = None
 
     @classmethod
-    def of(cls, cells: pd.DataFrame, source: str, name: str, lines: np.ndarray, is_text: bool = False) -> Self:
+    def of(cls, cells: pd.DataFrame, source: str, name: str, lines: np.ndarray, from_text: bool = False) -> Self:
         """Make a table of one part.
 
         Args:
@@ -52,7 +52,7 @@ class Table:
             source: What messages call it.
             name: The part's short name, such as its file's without the suffix.
             lines: Each row's line. Shape (rows,).
-            is_text: Whether it was a text file.
+            from_text: Whether it was a text file.
 
         Returns:
             The table, with no faults.
@@ -65,7 +65,7 @@ class Table:
             part=np.zeros(len(cells), np.int32),
             line=lines,
             faults=np.zeros(len(cells), np.int32),
-            is_text=is_text,
+            from_text=from_text,
         )
 
     def __len__(self) -> int:
@@ -85,7 +85,7 @@ class Table:
         Returns:
             Such as "logs.csv, line 12".
         """
-        return f"{self.labels[self.part[row]]}, {'line' if self.is_text else 'row'} {self.line[row]}"
+        return f"{self.labels[self.part[row]]}, {'line' if self.from_text else 'row'} {self.line[row]}"
 
     def take(self, rows: np.ndarray) -> Self:
         """Pick some of the rows.
@@ -193,19 +193,19 @@ class Ledger:
         self.warnings.append(text)
         warnings.warn(text, DataWarning, stacklevel=2)
 
-    def blame(self, table: Table, rows: np.ndarray, fault: Callable[[int], str]) -> None:
+    def blame(self, table: Table, rows: np.ndarray, fault: str | Callable[[int], str]) -> None:
         """Report rows that cannot be used. In service, they are marked in `table.faults`.
 
         Args:
             table: Their table.
             rows: Their positions.
-            fault: Says what is wrong with the row at a position.
+            fault: What is wrong with them, or a function that says so of the row at a position.
 
         Raises:
             InputError: For the first of them, unless the units are in service.
         """
         for row in rows:
-            message = f"{table.place(row)}: {fault(row)}"
+            message = f"{table.place(row)}: {fault if isinstance(fault, str) else fault(row)}"
             if not self.in_service:
                 raise InputError(message)
             table.faults[row] = table.faults[row] or len(self.faults)
@@ -231,7 +231,7 @@ def is_text(column: pd.Series) -> bool:
 
 
 def as_labels(column: pd.Series) -> pd.Series:
-    """Give a column's cells as they were typed, but for the kind and number of spaces.
+    """Give a column's cells as they were typed, but for the kind and number of spaces and the coding of accents.
 
     Args:
         column: Cells of any type. A whole number that pandas holds as a float loses its ".0".
@@ -247,10 +247,10 @@ def as_labels(column: pd.Series) -> pd.Series:
         distinct = distinct.astype("int64")
 
     text = pd.Series(distinct).astype(TEXT)
-    if not text.str.contains("^ | $|  |[\t\n\r\u00a0\u202f]|^$").any() and pd.api.types.is_string_dtype(distinct):
+    if not text.str.contains("^ | $|  |[^ -~]|^$").any() and pd.api.types.is_string_dtype(distinct):
         labels = pd.Categorical.from_codes(codes, pd.Index(text), validate=False)
     else:
-        text = text.str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()
+        text = text.str.normalize("NFC").str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()
         new_codes, distinct = pd.factorize(text.mask(text == ""))
         labels = pd.Categorical.from_codes(np.append(new_codes, -1)[codes], distinct, validate=False)
     return pd.Series(labels, column.index, name=column.name)

@@ -29,8 +29,7 @@ def with_truth(fleet: Fleet, truth: Any, encoding: str | None) -> Fleet:
     Raises:
         InputError: If a value is missing, spare, or no remaining life.
     """
-    for fault in fleet.reading.unread.values():
-        raise InputError(fault)
+    fleet.reading.check_all_were_read()
     fleet = fleet.current()
     source = str(truth) if isinstance(truth, str | os.PathLike) else "truth"
     names, values = _names_and_values(truth, source, fleet, encoding)

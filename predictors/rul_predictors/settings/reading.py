@@ -7,8 +7,8 @@ from typing import Any
 from rul_predictors.errors import InputError
 
 NONE = "none"  # As the value of an option, it says that the table has no such thing.
-FILES = ("units", "parts")
-EVENT_KINDS = ("failure", "replacement", "installation", "ignore")
+UNITS, PARTS = FILES = "units", "parts"
+FAILURE, REPLACEMENT, INSTALLATION, IGNORE = EVENT_KINDS = "failure", "replacement", "installation", "ignore"
 
 
 def _option(meaning: str, takes: str = "one", shown_as: str = "NAME") -> Any:
@@ -42,6 +42,7 @@ class ReadingOptions:
         "several",
         "WORD=KIND",
     )
+    event_time: str | None = _option("the events' column of time, if they have several")
     failure: str | None = _option(
         "a flag column, or a condition such as 'crack > 30'; a life fails where it becomes true", shown_as="MARK"
     )
@@ -73,6 +74,13 @@ class ReadingOptions:
             if option.metadata["takes"] == "several" and value is not None:
                 tidy = _as_event_kinds(value) if option.name == "event_kinds" else _as_names(option.name, value)
                 object.__setattr__(self, option.name, tidy)  # The dataclass is frozen.
+        for name in ("events", "failure", "name_pattern"):
+            if isinstance(value := getattr(self, name), str) and value.lower() == NONE:
+                object.__setattr__(self, name, NONE)
+        if self.files == UNITS and self.unit:
+            raise InputError("files='units' names the units by their files, so unit= cannot name them too; choose one")
+        if (self.event_kinds or self.event_time) and self.events is None:
+            raise InputError("event_kinds and event_time describe a table of events; pass it with events= (--events)")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ','; got {self.decimal!r}")
         if self.files not in (None, *FILES):

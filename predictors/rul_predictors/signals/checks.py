@@ -56,7 +56,8 @@ def check_like_training(fleet: Fleet, scaler: Scaler) -> Checked:
     check_columns(fleet, scaler)
     _check_kind_of_clock(fleet, scaler)
     refused = scaler.conditions.find_unseen(fleet) | _check_scale_of_time(fleet, scaler)
-    for fault in list(refused.values())[:1]:
+    if refused:
+        fault = next(iter(refused.values()))
         if len(refused) == len(fleet):
             raise InputError(f"{fleet.name}: {fault}")
         warnings.warn(f"{fleet.name}: {fault}", DataWarning, stacklevel=2)

@@ -38,7 +38,7 @@ class Scaler:
         life: The median life, in sampling steps.
         longest: The longest history, in sampling steps.
         origin: The time at which units count as new. A unit that starts earlier has ages below 1 at first. None if
-            each unit is new at its own first row.
+            each unit is new at its own first row, unless an event says otherwise.
     """
 
     sensors: list[str]
@@ -88,7 +88,7 @@ class Scaler:
 
         size_by_unit = readings.abs().groupby(fleet.unit_of_row).median()
         magnitude = size_by_unit.agg(["min", "max"]).to_numpy()
-        lives = fleet.remaining + fleet.time if fleet.time_is_age else fleet.remaining
+        lives = fleet.remaining + fleet.time * fleet.age_is_known[fleet.unit_of_row]
         scaler = cls(
             sensors=list(readings.columns[varies]),
             conditions=conditions,
@@ -211,9 +211,8 @@ class Scaler:
 
     @staticmethod
     def _since_start(fleet: Fleet) -> np.ndarray:
-        if fleet.time_is_age:
-            return fleet.time
-        return fleet.time - fleet.time[fleet.first_rows][fleet.unit_of_row]
+        starts = np.where(fleet.age_is_known, 0, fleet.time[fleet.first_rows])
+        return fleet.time - starts[fleet.unit_of_row]
 
 
 def is_wild(values: np.ndarray, usual_range: np.ndarray) -> np.ndarray:
@@ -282,10 +281,10 @@ def _fit_spreads(residuals_by_condition: list[pd.DataFrame], pooled: pd.Series, 
 def _find_origin(fleet: Fleet) -> float | None:
     """Return the time at which units are new, or None if the clock does not tell their age.
 
-    It does if a quarter of the units start near its zero, as with cycle counts and running hours, or if events say so.
+    It does if a quarter of the units start near its zero, as with cycle counts and running hours.
     """
     start_times = fleet.time[fleet.first_rows]
     early_start = float(np.quantile(start_times, 0.25, method="lower"))
     if abs(early_start) <= 0.25 * fleet.life * fleet.step:
         return early_start
-    return 0.0 if fleet.time_is_age else None
+    return None

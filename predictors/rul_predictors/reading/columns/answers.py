@@ -11,7 +11,7 @@ from rul_predictors.reading.lives.criteria import write_condition
 from rul_predictors.support.indexing import spread_evenly
 
 TIME_LEFT = "it restates the time left until failure"
-WHOLE_LIFE = "it restates the length of the unit's life"
+LENGTH_OF_LIFE = "it restates the length of the unit's life"
 SHARE_OF_LIFE = "it follows exactly from the share of life used"
 
 _MIN_FAILED = 3  # With fewer, any steady trend would pass for an answer.
@@ -97,7 +97,7 @@ class Answers:
             keeps_order = len(np.unique(values)) >= max(8, len(np.unique(lives))) and _is_monotonic(values[order])
             in_proportion = len(np.unique(values)) >= 5 and abs(np.corrcoef(values, lives)[0, 1]) > 0.9995
             if is_life or keeps_order or in_proportion:
-                return WHOLE_LIFE
+                return LENGTH_OF_LIFE
         return None
 
     def disagreement(self, column: pd.Series) -> str | None:
@@ -122,13 +122,17 @@ class Answers:
         reached_zero = values <= 0
         reached_zero[fleet.last_rows] = False
         goes_on = np.add.reduceat(reached_zero, fleet.first_rows, dtype=int) > fleet.lengths // 100
-        goes_on &= np.fmin.reduceat(values, fleet.first_rows) != np.where(last == 0, 0, np.nan)  # Unless only rounded.
-        disagrees = goes_on | np.where(fleet.failed, last > step, last <= 0)
+        is_only_rounded = (last == 0) & (np.fmin.reduceat(values, fleet.first_rows) == 0)
+        goes_on &= ~is_only_rounded
+        is_unknown = np.isnan(np.fmin.reduceat(values, fleet.first_rows))  # As it is for a unit that still runs.
+        disagrees = goes_on | np.where(fleet.failed, (last > step) | is_unknown, last <= 0)
         if not disagrees.any():
             return None
         unit = int(disagrees.argmax())
         state = "failed at" if fleet.failed[unit] else "still running at"
-        seen = "reaches 0 before that" if goes_on[unit] else f"is {last[unit]:g} there"
+        seen = (
+            "reaches 0 before that" if goes_on[unit] else "is empty" if is_unknown[unit] else f"is {last[unit]:g} there"
+        )
         return (
             f"{fleet.name}: unit {fleet.units[unit]!r} would count as {state} its last row, but column {column.name!r} "
             f"{seen} ({disagrees.sum()} of {len(fleet)} units disagree). If the column is right, pass failure= "

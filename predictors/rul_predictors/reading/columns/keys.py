@@ -8,7 +8,7 @@ import pandas as pd
 from rul_predictors.errors import InputError
 from rul_predictors.reading import names
 from rul_predictors.reading.clocks import holds_dates, holds_durations
-from rul_predictors.reading.table import Table, is_text
+from rul_predictors.reading.table import TEXT, Table, is_text
 
 _LEADING = 3  # A column with no telling name is taken only from among the first few.
 _NOT_A_UNIT = f"{names.SETTING}|{names.MAY_TELL_OF_FAILURE}|{names.STATUS}|{names.ANSWER}"
@@ -32,7 +32,8 @@ def find_unit(table: Table, columns: list[str], time: tuple[str, ...] | None) ->
     """
     cells = table.cells
     if clear := names.matching(columns, names.CLEAR_UNIT):
-        return _only(clear, "unit", table)
+        _ask_if_measured(table, _only(clear, "unit", table))
+        return clear[0]
 
     clocks = list(time) if time is not None else _clocks_by_name(cells, columns) + _date_columns(cells, columns)
     likely = names.matching(columns, names.LIKELY_UNIT)
@@ -73,18 +74,18 @@ def find_time(table: Table, columns: list[str], machine: np.ndarray, wants_dates
     """
     cells = table.cells
 
-    def running(candidates: Iterable[str]) -> list[str]:
+    def changing(candidates: Iterable[str]) -> list[str]:
         return [name for name in candidates if _changes_within(cells[name], machine)]
 
     dates = _date_columns(cells, columns)
-    named = running(_clocks_by_name(cells, columns))
+    named = changing(_clocks_by_name(cells, columns))
     if len(dates) == 1 and len(times_of_day := [name for name in named if holds_durations(cells[name])]) == 1:
         rows = pd.DataFrame({"machine": machine, "time": cells[times_of_day[0]]})
         if dates != times_of_day and rows.duplicated().any():
             return dates[0], times_of_day[0]
 
-    dates = running(dates)
-    durations = running(name for name in columns if holds_durations(cells[name]))
+    dates = changing(dates)
+    durations = changing(name for name in columns if holds_durations(cells[name]))
     dates_by_name = [name for name in named if name in dates]
     ranks = [names.matching(named, names.CLEAR_TIME), dates_by_name, named, dates, durations]
     for candidates in [dates_by_name, dates, *ranks] if wants_dates else ranks:
@@ -94,8 +95,8 @@ def find_time(table: Table, columns: list[str], machine: np.ndarray, wants_dates
     for name in columns[:_LEADING]:
         if not names.is_named(name, names.ANSWER) and _counts_up(cells[name], machine):
             return (name,)
-    doubtful = names.matching(columns, names.CLEAR_TIME) + names.matching(columns, names.LIKELY_TIME)
-    for name in running(doubtful):
+    if doubtful := changing(names.matching(columns, names.ANY_TIME)):
+        name = doubtful[0]
         raise InputError(
             f"{table.source}: column {name!r} is named like a time, but does not run like one. If it is the time, pass "
             f"time={name!r} (--time); if the rows are simply in order, pass 'none'"
@@ -113,9 +114,20 @@ def _only(candidates: list[str], role: str, table: Table) -> str:
     return candidates[0]
 
 
+def _ask_if_measured(table: Table, name: str) -> None:
+    """A column called "Motor (A)" or "battery" may be a sensor. Then it has fractions, which change from row to row."""
+    head = table.cells[name].head(200).astype(TEXT).dropna()
+    if head.str.fullmatch(r"-?\d+[.,]\d+").sum() > len(head) / 2 and (head != head.shift()).sum() > len(head) / 2:
+        raise InputError(
+            f"{table.source}: column {name!r} is named like a unit, but holds fractions like a sensor. Name the unit's "
+            "column with unit= (--unit), or pass 'none'"
+        )
+
+
 def _ask_if_labels_are_units(table: Table, labels: list[str]) -> None:
     """No time repeats, so this may be one machine's log. But machines that are read in turn look just the same."""
-    for name in labels:
+    if labels:
+        name = labels[0]
         raise InputError(
             f"{table.source}: cannot tell whether column {name!r} names the unit, since no time repeats. If it does, "
             f"pass unit={name!r} (--unit); if the table is one machine's log, pass 'none'"
@@ -135,7 +147,7 @@ def _clocks_by_name(cells: pd.DataFrame, columns: list[str]) -> list[str]:
 def _runs_like_a_clock(column: pd.Series) -> bool:
     """Tell whether a column mostly moves one way, or else lies on an even grid, as shuffled counts do."""
     if column.dtype != float:
-        return holds_dates(column) or holds_durations(column)
+        return names.is_named(str(column.name), names.DATE) or holds_dates(column) or holds_durations(column)
     changes = np.diff(column.dropna())
     changes = changes[changes != 0]
     if len(changes) == 0 or not 0.3 < np.mean(changes > 0) < 0.7:

@@ -179,9 +179,7 @@ def _role_if_fixed(column: _Column, options: ReadingOptions) -> Role:
         not has_value.all() and (has_value == fleet.failed).all()
     ):
         return Role(LEFT_OUT, "it may be known only after a failure")
-    if not is_shared and (
-        is_text(column.cells) or names.is_named(column.name, f"{names.CLEAR_UNIT}|{names.LIKELY_UNIT}")
-    ):
+    if not is_shared and (is_text(column.cells) or names.is_named(column.name, names.ANY_UNIT)):
         return Role(LEFT_OUT, "no two machines share a value, so it only names them")
     return Role(ATTRIBUTE)
 
@@ -205,7 +203,7 @@ def _role_if_changing(column: _Column, is_named_like_setting: bool, answers: Ans
 def _is_meter(column: _Column) -> bool:
     """Tell whether a column is named like a time and runs on through repairs, so that it tells nothing of a life."""
     fleet = column.fleet
-    if not names.is_named(column.name, f"{names.CLEAR_TIME}|{names.LIKELY_TIME}"):
+    if not names.is_named(column.name, names.ANY_TIME):
         return False
     later_lives = fleet.first_rows[1:][np.diff(fleet.machine_of_unit) == 0]
     return len(later_lives) > 0 and bool(np.mean(column.values[later_lives] >= column.values[later_lives - 1]) > 0.9)

@@ -15,35 +15,46 @@ if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
 _NUMBER_BYTES = 8
+_NOT_SCALARS = "it holds lists or raw bytes"
 
 
-def read_frame(frame: pd.DataFrame, source: str, name: str) -> Table:
+def read_frame(frame: pd.DataFrame, source: str, name: str, ledger: Ledger) -> Table:
     """Take a DataFrame's cells. An index that has a name, or holds dates, counts as columns.
 
     Args:
         frame: The DataFrame. If it came from `pd.concat` of a dict, each key's rows are a part of their own.
         source: What messages call it.
         name: Its short name.
+        ledger: Is told of columns that hold lists or raw bytes, which are left out.
 
     Returns:
         The table, without blank rows.
     """
     limits.check_size(source, *frame.shape)
     has_header = not pd.api.types.is_integer_dtype(frame.columns)
-    headings = [" ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame.columns]
+    headings = [str(label) for label in frame.columns]
     cells = frame.set_axis(distinct_names(headings if has_header else [""] * len(headings), source), axis=1)
     cells = cells.reset_index(drop=True)
 
     keys = None
     for level in reversed(range(frame.index.nlevels)):
         values = frame.index.get_level_values(level)
-        is_time = isinstance(values, pd.DatetimeIndex | pd.TimedeltaIndex)
+        is_time = values.dtype.kind in "mM" or isinstance(values, pd.PeriodIndex)
         if values.name is not None or is_time:
             heading = "index" if values.name is None else str(values.name)
             if heading not in cells:
                 cells.insert(0, heading, values)
         elif level == 0 and frame.index.nlevels > 1:
             keys = values
+
+    for heading, column in list(cells.items()):
+        if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "mM":
+            cells[heading] = pa.array(column).to_pandas(date_as_object=False)
+        elif isinstance(column.dtype, pd.PeriodDtype):
+            cells[heading] = column.dt.to_timestamp()
+        elif column.dtype.kind == "O" and column.dropna().head(1).map(pd.api.types.is_list_like).astype(bool).any():
+            ledger.left_out[heading] = _NOT_SCALARS
+            del cells[heading]
 
     table = replace(Table.of(cells, source, name, lines=np.arange(1, len(cells) + 1)), has_header=has_header)
     if keys is not None:
@@ -72,11 +83,11 @@ def read_parquet(data: bytes, source: str, name: str, ledger: Ledger) -> Table:
     for column in file.schema_arrow:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
-            ledger.left_out[column.name] = "it holds lists or raw bytes"
+            ledger.left_out[column.name] = _NOT_SCALARS
         else:
             columns.append(column.name)
     _check_unpacked_size(file, columns, source)
-    return read_frame(file.read(columns).to_pandas(), source, name)
+    return read_frame(file.read(columns).to_pandas(), source, name, ledger)
 
 
 def _check_unpacked_size(file: "ParquetFile", columns: list[str], source: str) -> None:

@@ -43,23 +43,45 @@ def find_header(head: list[list[str]]) -> Header:
     """
     rows = {n: [cell.strip() for cell in row] for n, row in enumerate(head) if any(cell.strip() for cell in row)}
     filled = {n: sum(bool(cell) for cell in row) for n, row in rows.items()}
-    data = {n: sum(bool(_DATUM.fullmatch(cell)) for cell in row) for n, row in rows.items()}
-    usually_filled = np.median(list(filled.values()))
-    usual_data = max(1, np.quantile(list(data.values()), 0.75, method="higher"))
+    first = _first_full_row(rows, filled, default=len(head))
 
-    # Data begins at the first row that has about as many numbers and dates as the others.
-    first = next((n for n in rows if 2 * data[n] > usual_data and 2 * filled[n] > usually_filled), len(head))
     above = [n for n in rows if n < first]
     widest = max((filled[n] for n in rows if n >= first), default=0)
     candidates = [n for n in above if 2 * filled[n] > widest and not rows[n][0].startswith("#")]
     candidates = candidates or [n for n in above if filled[n] == filled.get(first)]
+    if not candidates and _has_numbers_as_names(rows, first):
+        candidates = [first]
     if not candidates:
         return Header(row=None, names=[], first=first, titles=len(above))
 
     at = max(candidates, key=filled.__getitem__)  # The first of the fullest.
-    # A row of data may have few readings. Below the names, only rows with no number at all are passed over.
-    first = next((n for n in rows if n > at and data[n] and not rows[n][0].startswith("#")), first)
+    first = next((n for n in rows if n > at and _is_data(n, rows)), max(first, at + 1))
     return Header(row=at, names=rows[at], first=first, titles=sum(n < first for n in rows) - 1)
+
+
+def _first_full_row(rows: dict[int, list[str]], filled: dict[int, int], default: int) -> int:
+    """Return the first row that has about as many cells, and as many numbers and dates, as the others."""
+    numbers = {n: sum(bool(_DATUM.fullmatch(cell)) for cell in row) for n, row in rows.items()}
+    usually_filled = np.median(list(filled.values()))
+    usual_numbers = max(1, np.quantile(list(numbers.values()), 0.75, method="higher"))
+    return next((n for n in rows if 2 * numbers[n] > usual_numbers and 2 * filled[n] > usually_filled), default)
+
+
+def _has_numbers_as_names(rows: dict[int, list[str]], first: int) -> bool:
+    """Tell whether a row like "cycle,101,102" is a header: its first cell is a word, above nothing but numbers."""
+    cells = [row[0] for n, row in rows.items() if n >= first]
+    is_number = [bool(_DATUM.fullmatch(cell)) for cell in cells]
+    return len(cells) > 2 and cells[0][:1].isalpha() and not is_number[0] and all(is_number[1:])
+
+
+def _is_data(n: int, rows: dict[int, list[str]]) -> bool:
+    """Tell a row of data from one of measurement units. It has a number, or a cell that comes again further down."""
+    if rows[n][0].startswith("#"):
+        return False
+    if any(_DATUM.fullmatch(cell) for cell in rows[n]):
+        return True
+    words = {(position, cell) for position, cell in enumerate(rows[n]) if cell.strip("-")}
+    return any(words & set(enumerate(row)) for later, row in rows.items() if later > n and row != rows[n])
 
 
 def name_columns(grid: Table, header: Header, ledger: Ledger) -> Table:

@@ -1,6 +1,6 @@
 """The quick way through a text file that is as regular as its first lines, in which Arrow parses the numbers too.
 
-It gives the same table as the general way, or gives up.
+It gives up at any line that the general way would read otherwise.
 """
 
 import re
@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from rul_predictors.reading.names import ANY_TIME, is_named
 from rul_predictors.reading.numbers import MISSING, marks_shown
 from rul_predictors.reading.table import TEXT
 
@@ -18,6 +19,7 @@ _MISSING = [spelling for word in MISSING for spelling in (word, word.upper(), wo
 # A whole number with a leading zero, or too many digits for a float, may be a name.
 _PLAIN_NUMBER = r"-?((0|[1-9]\d{0,14})({mark}\d+)?|{mark}\d+)([eE][-+]?\d+)?"
 _PLAIN_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
+_LEADING = 4  # A unit column with no telling name is among the first few.
 _LABELS = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -27,11 +29,13 @@ class Spelling(NamedTuple):
     Attributes:
         is_label: Tells by a column's name whether it may hold names, which must stay as they were typed.
         decimal: The decimal mark that the user named.
+        usual_decimal: The one that the model's training table had.
         date_format: The format of dates that the user named.
     """
 
     is_label: Callable[[str], bool]
     decimal: str | None = None
+    usual_decimal: str | None = None
     date_format: str | None = None
 
 
@@ -54,10 +58,10 @@ def read_regular(
     if {len(row) for row in head if row} != {len(names)}:
         return None
     samples = [[cell.strip() for cell in column] for column in zip(*filter(None, head), strict=True)]
-    mark = spelling.decimal or _decimal_mark(samples)
+    mark = spelling.decimal or _decimal_mark(samples, spelling.usual_decimal)
     if mark is None:
         return None
-    types = {str(n): _type_of(samples[n], name, mark, spelling) for n, name in enumerate(names)}
+    types = {str(n): _type_of(samples[n], name, n, mark, spelling) for n, name in enumerate(names)}
     if pa.float64() not in types.values():
         return None
 
@@ -78,17 +82,18 @@ def read_regular(
     return cells, mark
 
 
-def _decimal_mark(samples: list[list[str]]) -> str | None:
+def _decimal_mark(samples: list[list[str]], usual: str | None) -> str | None:
     """Return the mark that the first rows show, or None if it takes the whole file to tell."""
     cells = [cell for sample in samples for cell in sample]
-    if not any(re.fullmatch(r"[-+\d.]*,[\d.,]+([eE][-+]?\d+)?", cell) for cell in cells):
+    if usual != "," and not any(re.fullmatch(r"[-+\d.]*,[\d.,]+([eE][-+]?\d+)?", cell) for cell in cells):
         return "."
     return "," if marks_shown(pd.Series(cells, dtype=TEXT)) == {","} else None
 
 
-def _type_of(sample: list[str], name: str, mark: str, spelling: Spelling) -> pa.DataType:
+def _type_of(sample: list[str], name: str, position: int, mark: str, spelling: Spelling) -> pa.DataType:
     present = [cell for cell in sample if cell.lower() not in MISSING]
-    if not present or spelling.is_label(name):
+    may_be_unit = position < _LEADING and all(cell.isdigit() for cell in present) and not is_named(name, ANY_TIME)
+    if not present or may_be_unit or spelling.is_label(name):
         return _LABELS
     plain_number = re.compile(_PLAIN_NUMBER.replace("{mark}", re.escape(mark)))
     if all(plain_number.fullmatch(cell) for cell in present):

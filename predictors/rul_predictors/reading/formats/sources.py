@@ -79,7 +79,9 @@ class Source:
             InputError: If it cannot be read, is past the limits, or its parts have different columns.
         """
         if isinstance(data, pd.DataFrame):
-            return read_frame(data, frame_name, frame_name)
+            if self.sheet is not None:
+                raise InputError(f"{frame_name} is not a workbook, so it has no sheet {self.sheet!r}")
+            return read_frame(data, frame_name, frame_name, self.ledger)
         if isinstance(data, Mapping | list | tuple):
             return self._read_collection(data)
         if not isinstance(data, str | os.PathLike):
@@ -115,11 +117,10 @@ class Source:
         return _join(tables, source)
 
     def _read_folder(self, folder: Path) -> Table:
-        paths = list(folder.iterdir())
+        other = Path(self.other_input).resolve() if isinstance(self.other_input, str | os.PathLike) else None
+        paths = [path for path in folder.iterdir() if path.resolve() != other]
         if not any(_is_data_file(path.name) for path in paths):
-            paths = [path for path in folder.rglob("*") if path.is_file()]
-        if isinstance(self.other_input, str | os.PathLike):
-            paths = [path for path in paths if path.resolve() != Path(self.other_input).resolve()]
+            paths = [path for path in folder.rglob("*") if path.is_file() and path.resolve() != other]
         files = {path.relative_to(folder).as_posix(): path for path in paths}
         names = self._choose_files(list(files), str(folder))
         limits.check_bytes(str(folder), sum(files[name].stat().st_size for name in names))
@@ -245,6 +246,6 @@ def _join(tables: list[Table], source: str) -> Table:
         part=np.concatenate([table.part + before for table, before in zip(tables, parts_before, strict=False)]),
         line=np.concatenate([table.line for table in tables]),
         faults=np.concatenate([table.faults for table in tables]),
-        is_text=all(table.is_text for table in tables),
+        from_text=all(table.from_text for table in tables),
         has_header=first.has_header,
     )

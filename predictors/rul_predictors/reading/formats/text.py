@@ -80,6 +80,7 @@ def read_text(data: bytes, source: str, name: str, spelling: Spelling | None, le
     lines = [line for line in islice(_first_lines(data), HEAD) if line.strip()]
     if not lines:
         raise InputError(f"{source} is empty")
+    ends_with_a_line = data.endswith((b"\n", b"\r"))
     delimiter = _find_delimiter([line.rstrip("\r\n") for line in lines])
     if delimiter == _SPACES:
         data = b"\n".join([b" ".join(line.split()) for line in data.splitlines()])
@@ -100,17 +101,22 @@ def read_text(data: bytes, source: str, name: str, spelling: Spelling | None, le
         names = header.names or [""] * usual_width
         if regular := read_regular(data, delimiter, header.first, names, first_rows, spelling):
             cells, decimal = regular
-            body = Table.of(cells, source, name, lines=np.arange(len(cells)) + header.first + 1, is_text=True)
+            body = Table.of(cells, source, name, lines=np.arange(len(cells)) + header.first + 1, from_text=True)
             return replace(name_columns(body, header, ledger), decimal=decimal)
 
     cells, widths = _split(data, delimiter, usual_width, source)
-    grid = Table.of(cells, source, name, lines=np.arange(1, len(cells) + 1), is_text=True)
+    grid = Table.of(cells, source, name, lines=np.arange(1, len(cells) + 1), from_text=True)
     if b'"' in data:
         _check_quotes(grid, delimiter, usual_width)
     if header.names and usual_width == len(header.names) + 1 and _has_row_names(cells.iloc[header.first :]):
         header = header._replace(names=["", *header.names])
     table = name_columns(grid, header, ledger)
     blame_shifted_rows(table, grid.cells, widths, len(header.names) or usual_width, ledger)
+    is_cut_off = (
+        not ends_with_a_line and widths[-1] < widths[header.first : -1].min(initial=widths[-1] + 1) and len(table) > 1
+    )
+    if is_cut_off and table.line[-1] == len(widths):
+        ledger.blame(table, np.array([len(table) - 1]), "the file ends in the middle of this line; remove or mend it")
     return table
 
 

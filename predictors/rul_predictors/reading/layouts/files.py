@@ -8,11 +8,13 @@ import pandas as pd
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading.clocks import DATES, DAY, Clock
-from rul_predictors.reading.layouts.patterns import take_apart
+from rul_predictors.reading.formats.sources import LIST
+from rul_predictors.reading.layouts.patterns import fields_of, take_apart
+from rul_predictors.reading.request import Request
 from rul_predictors.reading.table import TEXT, Table
+from rul_predictors.settings.reading import PARTS, UNITS
 from rul_predictors.support.wording import listing
 
-UNITS, PARTS = "units", "parts"
 _DATED_NAME = re.compile(
     r"(?i)(19|20)\d\d[-_./]?[01]\d|\d\d[-_.]\d\d[-_.](19|20)\d\d|(?<![a-z])(day|week|month|part)[-_ ]?\d"
 )
@@ -33,7 +35,7 @@ def add_file_columns(table: Table, pattern: str, is_named: bool) -> tuple[Table,
     Raises:
         InputError: If a file's name does not match, or the table has such a column.
     """
-    wanted = [name for name in re.findall(r"\{([^{}]*)\}", pattern) if name]
+    wanted = [name for name in fields_of(pattern) if name]
     if not is_named and all(name in table.cells for name in wanted):
         return table, []
     if taken := [name for name in wanted if name in table.cells]:
@@ -48,40 +50,86 @@ def add_file_columns(table: Table, pattern: str, is_named: bool) -> tuple[Table,
     return replace(table, cells=pd.concat([added, table.cells], axis=1)), list(added)
 
 
-def what_files_are(table: Table, clock: Clock | None) -> str:
+def are_named_by_date(parts: list[str]) -> bool:
+    """Tell whether files' names are dates or numbered days, and differ in nothing else."""
+    without_digits = {re.sub(r"\d+", "", part) for part in parts}
+    return len(without_digits) == 1 and all(_DATED_NAME.search(part) for part in parts)
+
+
+def what_files_are(table: Table, clock: Clock | None, in_training: str | None) -> str:
     """Find whether files with no unit column are units or parts.
 
-    They are parts only if their names are dates or numbered days, and each takes up where the last left off.
+    They are parts only if their names are dates, and each takes up where the last left off.
 
     Args:
         table: The rows of several files.
         clock: Their times, if they have any.
+        in_training: What the model's files were. It decides where there is evidence for both.
 
     Returns:
         `UNITS` or `PARTS`.
 
     Raises:
-        InputError: If there is evidence for both.
+        InputError: If there is evidence for both, and no model.
     """
-    # Units may be named after the day of their test too. So only names that differ in nothing else count.
-    without_digits = {re.sub(r"\d+", "", part) for part in table.parts}
-    names_are_dates = len(without_digits) == 1 and all(_DATED_NAME.search(part) for part in table.parts)
-    follow_on = within_days = in_turn = False
-    if clock is not None:
-        spans = pd.Series(clock.values).groupby(table.part).agg(["min", "max"]).sort_values("min")
-        lengths = (spans["max"] - spans["min"]).to_numpy()
-        gaps = spans["min"].to_numpy()[1:] - spans["max"].to_numpy()[:-1]
-        steps = np.abs(np.diff(clock.values))[np.diff(table.part) == 0]
-        in_turn = bool(len(gaps) and (gaps >= -0.1 * lengths[1:]).all())  # Exports may overlap a little.
-        follow_on = in_turn and (len(steps) == 0 or np.median(gaps) <= 1.5 * np.nanmedian(steps))
-        within_days = in_turn and clock.kind == DATES and lengths.max() <= DAY
+    has_dated_names = are_named_by_date(table.parts)
+    follow_on = clock is not None and _follow_on(table, np.zeros(len(table), int), clock, has_dated_names)
+    if has_dated_names == follow_on:
+        return PARTS if follow_on else UNITS
+    if in_training is None:
+        raise _question(table, has_dated_names)
+    return in_training
 
-    if names_are_dates and (follow_on or within_days):
-        return PARTS
-    if names_are_dates or follow_on:
-        seen = "are named like the days of one log" if names_are_dates else "each take up where the last left off"
-        raise InputError(
-            f"{table.source}: the files ({listing(table.parts, 3)}) {seen}. Pass files='parts' (--files parts) if they "
-            "are one machine's log, or files='units' (--files units) if each is a unit"
-        )
-    return UNITS
+
+def files_name_units(table: Table, machine: np.ndarray, clock: Clock | None, request: Request) -> bool:
+    """Find whether each file is a unit, although the files have a unit column.
+
+    Args:
+        table: The rows of several files.
+        machine: Each row's machine, by that column. Shape (rows,).
+        clock: Their times, if they have any.
+        request: What is settled.
+
+    Returns:
+        True if the column only numbers each file, or names the rig on which each was a test of its own.
+
+    Raises:
+        InputError: If it is unclear.
+    """
+    if request.options.files is not None:
+        return request.options.files == UNITS
+    pairs = pd.DataFrame({"file": table.part, "machine": machine}).drop_duplicates()
+    if pairs["file"].duplicated().any() or request.wants_events:  # Events name the machines as the column does.
+        return False
+    one_file_per_machine = not pairs["machine"].duplicated().any()
+    if one_file_per_machine:
+        return table.source != LIST  # The frames of a list have no names of their own.
+
+    has_dated_names = all(_DATED_NAME.search(part) for part in table.parts)
+    if clock is not None and _follow_on(table, machine, clock, has_dated_names):
+        return False
+    if has_dated_names and request.schema.files is None:
+        raise _question(table, has_dated_names)
+    return True
+
+
+def _follow_on(table: Table, machine: np.ndarray, clock: Clock, has_dated_names: bool) -> bool:
+    """Tell whether each of a machine's files takes up where the last left off, or is one day of its log."""
+    spans = pd.Series(clock.values).groupby([machine, table.part]).agg(["min", "max"]).sort_values("min")
+    lengths = spans["max"] - spans["min"]
+    gaps = (spans["min"] - spans["max"].groupby(level=0).shift()).dropna()
+    if gaps.empty or (gaps < -0.5 * lengths[gaps.index]).any():  # Exports may overlap, but not for the most part.
+        return False
+    rows = pd.DataFrame({"machine": machine, "file": table.part, "time": clock.values}).sort_values("time")
+    steps = rows.groupby(["machine", "file"])["time"].diff()
+    are_days = has_dated_names and clock.kind == DATES and lengths.max() <= DAY
+    return bool(are_days or not (steps > 0).any() or gaps.median() <= 1.5 * steps[steps > 0].median())
+
+
+def _question(table: Table, has_dated_names: bool) -> InputError:
+    seen = "are named like the days of a log" if has_dated_names else "each take up where the last left off"
+    return InputError(
+        f"{table.source}: the files ({listing(table.parts, 3)}) {seen}. Pass files='parts' (--files parts) if they are "
+        "parts of a machine's log, or files='units' (--files units) if each is a unit. If their names hold the "
+        "machine's, pass file_pattern= (--file-pattern), such as '{unit}/{}'"
+    )

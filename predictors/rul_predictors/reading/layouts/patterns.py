@@ -1,7 +1,7 @@
 """Patterns such as "{unit}.{sensor}", which take a tag, a heading or a file's name apart."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading import names
@@ -10,14 +10,20 @@ UNIT, SENSOR = "unit", "sensor"
 _SEPARATORS = [".", "/", "\\", ":", "|", " - ", "_", "-", " "]
 _FIELD = re.compile(r"\{([^{}]*)\}")
 _MOST_FIELDS = 6
+_FULL = 0.75  # Machines have much the same sensors if this share of all their pairs is there.
+
+
+def fields_of(pattern: str) -> list[str]:
+    """List the names in a pattern's braces, in order. {} gives an empty one."""
+    return _FIELD.findall(pattern)
 
 
 def take_apart(text: str, pattern: str) -> dict[str, str] | None:
-    """Match a text to a pattern. Each name in braces takes as much as it can, from the left, and {} is passed over.
+    """Match a text to a pattern. From the left, each name in braces takes as little as it can.
 
     Args:
         text: Such as "Leeds.P01.temp".
-        pattern: Such as "{unit}.{sensor}".
+        pattern: Such as "{unit}.{unit}.{sensor}". A name that comes twice takes both pieces, and {} is passed over.
 
     Returns:
         Each name's text, such as {"unit": "Leeds.P01", "sensor": "temp"}. None if the text does not match.
@@ -25,62 +31,88 @@ def take_apart(text: str, pattern: str) -> dict[str, str] | None:
     Raises:
         InputError: If the pattern names nothing.
     """
-    pieces = _FIELD.split(pattern)
-    fixed, fields = pieces[::2], pieces[1::2]
+    between, fields = _FIELD.split(pattern)[::2], fields_of(pattern)
     if not any(fields) or len(fields) > _MOST_FIELDS:
         raise InputError(f"the pattern {pattern!r} must have 1 to {_MOST_FIELDS} names in braces, such as {{unit}}")
-    match = re.fullmatch("(.+)".join(map(re.escape, fixed)), text)
+    match = re.fullmatch("(.+?)".join(map(re.escape, between)), text)
     if match is None:
         return None
-    return {name: value for name, value in zip(fields, match.groups(), strict=True) if name}
+    found: dict[str, str] = {}
+    for name, before, piece in zip(fields, between, match.groups(), strict=False):
+        if name:
+            found[name] = found[name] + before + piece if name in found else piece
+    return found
 
 
-def check_name_pattern(pattern: str) -> None:
-    """Refuse a pattern for tags or headings that has no {unit}, or has any name but that and {sensor}."""
-    fields = set(_FIELD.findall(pattern))
-    if UNIT not in fields or not fields <= {UNIT, SENSOR, ""}:
+def split_name(text: str, pattern: str) -> tuple[str, str] | None:
+    """Take a tag or a heading apart.
+
+    Args:
+        text: The tag or the heading.
+        pattern: It has {unit}, and may have {sensor}.
+
+    Returns:
+        The machine and the sensor, which is "value" if the pattern has none. None if the text does not match.
+
+    Raises:
+        InputError: If the pattern has any other name.
+    """
+    if UNIT not in fields_of(pattern) or not set(fields_of(pattern)) <= {UNIT, SENSOR, ""}:
         raise InputError(f"name_pattern must have {{unit}}, and may have {{sensor}} and {{}}; got {pattern!r}")
+    found = take_apart(text, pattern)
+    return None if found is None else (found[UNIT], found.get(SENSOR, "value"))
 
 
-def find_name_pattern(labels: Sequence[str]) -> str | None:
+def find_name_pattern(texts: Sequence[str], least_sensors: int = 1) -> str | None:
     """Find the pattern by which some tags or headings all name one of several machines, and one of its sensors.
 
     Args:
-        labels: The distinct tags or headings.
+        texts: The distinct tags or headings.
+        least_sensors: How many sensors the machines must have.
 
     Returns:
-        The pattern, or None if no one pattern is clear.
+        The pattern, or None if none gives machines that are named like "P01" or "pump A".
     """
-    for separator in _SEPARATORS:
-        orders = (f"{{unit}}{separator}{{sensor}}", f"{{sensor}}{separator}{{unit}}")
-        fitting = [pattern for pattern in orders if _names_machines(labels, pattern)]
-        if len(fitting) == 1:
-            return fitting[0]
+    for separator, pattern in _candidates():
+        units, sensors = _as_grid(texts, pattern)
+        # In "Line1.P01.temp", the machine's name has not ended while a numbered piece still comes before the last.
+        inner_pieces = [piece for sensor in sensors for piece in sensor.split(separator)[:-1]]
+        are_sensors = not any(sensor.isdigit() or names.is_named(sensor, names.THINGS) for sensor in sensors)
+        are_machines = all(map(_is_like_a_machine, units)) and not any(map(_is_like_a_machine, inner_pieces))
+        if len(sensors) >= least_sensors and are_machines and are_sensors:
+            return pattern
     return None
 
 
-def may_name_machines(labels: Sequence[str]) -> bool:
-    """Tell whether some tags might name several machines: they are all numbered, or are made of two parts."""
-    are_numbered = all(re.search(r"\d", label) for label in labels)
-    return are_numbered or any(_as_grid(labels, f"{{unit}}{separator}{{sensor}}") for separator in _SEPARATORS)
+def suggest_name_pattern(texts: Sequence[str]) -> str | None:
+    """Find a pattern by which the numbered ones among some texts name several machines, each with several sensors."""
+    return find_name_pattern([text for text in texts if re.search(r"\d", text)], least_sensors=2)
 
 
-def _as_grid(labels: Sequence[str], pattern: str) -> tuple[set[str], set[str]] | None:
-    """Return the units and sensors that a pattern gives, if there are several units with much the same sensors."""
-    parts = [take_apart(label, pattern) for label in labels]
-    units = {fields[UNIT] for fields in parts if fields}
-    sensors = {fields[SENSOR] for fields in parts if fields}
-    is_grid = all(parts) and len(units) > 1 and len(labels) >= 0.75 * len(units) * len(sensors)
-    return (units, sensors) if is_grid else None
+def have_two_parts(texts: Sequence[str]) -> bool:
+    """Tell whether some tags are pairs of names, such as "north.temp", whatever the first of them are."""
+    return any(_as_grid(texts, pattern)[0] for _, pattern in _candidates())
 
 
-def _names_machines(labels: Sequence[str], pattern: str) -> bool:
-    """Tell whether a pattern gives a grid whose units are named like "P01" or "pump A", and its sensors are not."""
-    grid = _as_grid(labels, pattern)
-    if grid is None:
-        return False
-    units, sensors = grid
-    are_machines = all(
-        re.search(r"[^\W\d].*\d", unit) or names.is_named(unit, rf"({names.THINGS}) \w") for unit in units
-    )
-    return are_machines and not any(sensor.isdigit() or names.is_named(sensor, names.THINGS) for sensor in sensors)
+def _candidates() -> Iterator[tuple[str, str]]:
+    for separator in _SEPARATORS:
+        for pieces in range(1, 5):
+            yield separator, separator.join([*["{unit}"] * pieces, "{sensor}"])
+        yield separator, f"{{sensor}}{separator}{{unit}}"
+
+
+def _as_grid(texts: Sequence[str], pattern: str) -> tuple[set[str], set[str]]:
+    """Return the units and sensors that a pattern gives. Both are empty unless several units have much the same."""
+    units, sensors = set(), set()
+    for text in texts:
+        pair = split_name(text, pattern)
+        if pair is None:
+            return set(), set()
+        units.add(pair[0])
+        sensors.add(pair[1])
+    is_grid = len(units) > 1 and len(texts) >= _FULL * len(units) * len(sensors)
+    return (units, sensors) if is_grid else (set(), set())
+
+
+def _is_like_a_machine(name: str) -> bool:
+    return re.search(r"[^\W\d].*\d", name) is not None or names.is_named(name, rf"({names.THINGS}) \w")

@@ -1,88 +1,50 @@
-"""A historian's rows of time, tag and value."""
+"""From a historian's rows of time, tag and value to a column for each tag."""
 
+from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading import names
-from rul_predictors.reading.clocks import Clock
 from rul_predictors.reading.formats import limits
 from rul_predictors.reading.formats.header import distinct_names
-from rul_predictors.reading.layouts.patterns import SENSOR, UNIT, take_apart
+from rul_predictors.reading.layouts.patterns import UNIT, split_name
+from rul_predictors.reading.log import Log, drop_repeats
 from rul_predictors.reading.request import Request
-from rul_predictors.reading.table import TEXT, Ledger, Table, as_labels
+from rul_predictors.reading.table import Ledger, Table, as_labels
 from rul_predictors.support.wording import counted, listing
 
 _MOMENT = 0.25  # Tags that are logged within this share of their usual interval belong to one row.
+_RARE = 0.05  # A mark of failure is on fewer of the rows than this.
+_OPC_GOOD, _OPC_UNCERTAIN = 192, 64  # The quality codes of the OPC standard. Any below the second is bad.
 
 
-class Tagged(NamedTuple):
-    """What identifies each row of a table of tags.
-
-    Attributes:
-        machine: A number for each row's machine. Shape (rows,).
-        clock: Each row's time.
-        keys: The columns of the machine and the time.
-    """
-
-    machine: np.ndarray
-    clock: Clock
-    keys: tuple[str, ...]
-
-
-def find_tag_columns(table: Table, request: Request) -> tuple[str, ...]:
-    """Find the columns of the tag and its value.
-
-    Args:
-        table: The table, not yet parsed.
-        request: What is settled.
-
-    Returns:
-        Both columns, or neither if this is not a table of tags.
-    """
-    if request.options.tags is not None:
-        return table.find_all(request.options.tags)
-    known = request.schema.tags
-    if known is not None and all(table.find(name) for name in known):
-        return table.find_all(known)
-
-    columns = request.open_columns(table)
-    values = names.matching(columns, names.VALUE)
-    tags = [name for name in names.matching(columns, names.TAG) if 1 < table.cells[name].nunique() < len(table)]
-    if not values or not tags:
-        return ()
-    if len(values) > 1 or len(tags) > 1:
-        raise InputError(
-            f"{table.source} looks like rows of time, tag and value, but the tag could be {listing(tags)} and the "
-            f"value {listing(values)}. Name both with tags= (--tags TAG VALUE), or pass 'none'"
-        )
-    return tags[0], values[0]
-
-
-def leave_out_tag_details(table: Table, tag: str, candidates: list[str], ledger: Ledger) -> Table:
-    """Leave out the columns that only describe the tag, such as the unit that it is measured in.
+def without_bad_values(table: Table, value: str, ledger: Ledger) -> Table:
+    """Make the values missing whose quality, in a column of that name, is "Bad" or a bad OPC code.
 
     Args:
         table: The table of tags.
-        tag: Its tag column.
-        candidates: The columns that may be such.
+        value: Its value column.
         ledger: Is told of them.
 
     Returns:
-        The table without them.
+        The table without that column.
     """
-    codes, _ = pd.factorize(table.cells[tag], use_na_sentinel=False)
-    first_rows = np.unique(codes, return_index=True)[1]
-    details = []
-    for name in candidates:
-        values, distinct = pd.factorize(table.cells[name], use_na_sentinel=False)
-        if len(distinct) > 1 and (values == values[first_rows][codes]).all():
-            ledger.left_out[name] = "it only describes the tag"
-            details.append(name)
-    return replace(table, cells=table.cells.drop(columns=details))
+    cells = table.cells
+    for name in names.matching(table.names, "(data |opc )?quality"):
+        quality = as_labels(cells[name]).cat
+        codes = pd.to_numeric(quality.categories, errors="coerce")
+        is_bad = quality.categories.str.lower().str.startswith("bad") | (
+            (codes < _OPC_UNCERTAIN) & (_OPC_GOOD in codes)
+        )
+        bad_rows = np.append(np.asarray(is_bad, bool), False)[quality.codes]
+        if bad_rows.any():
+            ledger.note(f"{counted(bad_rows.sum(), 'value')} of bad quality count as missing")
+        ledger.left_out[name] = "it only tells which values are bad"
+        cells = cells.assign(**{value: cells[value].mask(bad_rows)}).drop(columns=name)
+    return replace(table, cells=cells)
 
 
 def split_tags(table: Table, tag: str, pattern: str, ledger: Ledger) -> Table:
@@ -92,34 +54,68 @@ def split_tags(table: Table, tag: str, pattern: str, ledger: Ledger) -> Table:
         table: The table of tags.
         tag: Its tag column.
         pattern: Such as "{unit}.{sensor}".
-        ledger: Is told of rows whose tags do not match, which are dropped.
+        ledger: Is told of the rows of tags that are no machine's, which are dropped.
 
     Returns:
         The table, whose tags now name only the sensor.
     """
-    codes, labels = pd.factorize(as_labels(table.cells[tag]), use_na_sentinel=False)
-    fields = [take_apart(str(label), pattern) or {} for label in labels]
-    unmatched = [label for label, found in zip(labels, fields, strict=True) if not found]
-    if len(unmatched) == len(labels):
-        raise InputError(f"{table.source}: no tag matches {pattern!r}; they are {listing(unmatched, 5)}")
+    codes, tags = pd.factorize(as_labels(table.cells[tag]), use_na_sentinel=False)
+    pairs = [split_name(str(text), pattern) or ("", "") for text in tags]
 
-    def by_row(field: str, default: str) -> pd.Categorical:
-        return pd.Categorical([found.get(field, default) for found in fields]).take(codes)
+    # "Site.ambient" matches too, but a machine has a sensor in common with another.
+    machines_with = Counter(sensor for unit, sensor in pairs if unit)
+    machines = {unit for unit, sensor in pairs if machines_with[sensor] > 1} or {unit for unit, _ in pairs if unit}
+    if not machines:
+        raise InputError(f"{table.source}: no tag matches {pattern!r}; they are {listing(list(tags), 5)}")
+    is_kept = np.array([unit in machines for unit, _ in pairs])
+    rows = np.flatnonzero(is_kept[codes])
+    ledger.drop(len(table) - len(rows), f"their tags ({listing(list(tags[~is_kept]), 3)}) are no machine's")
 
-    cells = table.cells.assign(**{tag: by_row(SENSOR, "value"), UNIT: by_row(UNIT, "")})
-    matched = np.flatnonzero(np.array([bool(found) for found in fields])[codes])
-    ledger.drop(len(table) - len(matched), f"their tags ({listing(unmatched, 3)}) do not match {pattern!r}")
-    return replace(table, cells=cells).take(matched)
+    if UNIT in table.cells:
+        ledger.note(f"the column {UNIT!r} gave way to the machines' names from the tags")
+    units, sensors = (pd.Categorical(part).take(codes) for part in zip(*pairs, strict=True))
+    return replace(table, cells=table.cells.assign(**{tag: sensors, UNIT: units})).take(rows)
 
 
-def spread_tags(table: Table, tag: str, value: str, tagged: Tagged, ledger: Ledger) -> Table:
+def without_unused_tags(table: Table, tag: str, request: Request, ledger: Ledger) -> Table:
+    """Drop the tags that a model does not use, or that the user said to ignore. Their times would count as readings.
+
+    Args:
+        table: The table of tags.
+        tag: Its tag column.
+        request: What is settled.
+        ledger: Is told of their rows.
+
+    Returns:
+        The other rows.
+    """
+    tags = as_labels(table.cells[tag])
+    ignored = {name.lower() for name in request.options.ignore or ()}
+    inputs = request.schema.inputs
+    unused = []
+    for name in tags.dropna().unique():
+        may_mark = request.is_read_by_mark(name) or (
+            name.lower() not in ignored and names.is_named(name, names.CLEAR_FLAG)
+        )
+        if not may_mark and (name.lower() in ignored or (inputs and name not in inputs)):
+            unused.append(name)
+    rows = np.flatnonzero(~tags.isin(unused))
+    if len(rows) == 0:  # The model's check will name the tag that is missing.
+        return table
+    ledger.left_out |= dict.fromkeys(unused, "the tag is not used")
+    ledger.drop(len(table) - len(rows), f"their tags ({listing(unused, 3)}) are not used")
+    return table.take(rows)
+
+
+def spread_tags(table: Table, tag: str, value: str, keys: Log, request: Request, ledger: Ledger) -> Table:
     """Give each tag a column, and each moment of each machine a row.
 
     Args:
         table: The table of tags.
         tag: Its tag column.
         value: Its value column.
-        tagged: Each row's machine and time.
+        keys: Each row's machine and time.
+        request: What is settled.
         ledger: Is told of repeated and conflicting rows.
 
     Returns:
@@ -127,60 +123,65 @@ def spread_tags(table: Table, tag: str, value: str, tagged: Tagged, ledger: Ledg
     """
     sensor, sensors = pd.factorize(as_labels(table.cells[tag]))
     limits.check_size(table.source, 1, len(sensors))
-    ledger.blame(table, np.flatnonzero(sensor < 0), lambda _: f"the tag ({tag!r}) is empty")
-    rows = np.lexsort((tagged.clock.values, tagged.machine))
-    rows = _without_repeats(table, rows, value, sensor, tagged, ledger)
-    table, sensor = table.take(rows), sensor[rows]
+    ledger.blame(table, np.flatnonzero(sensor < 0), f"the tag ({tag!r}) is empty")
+    rows = _sort_without_repeats(table, value, sensor, keys, ledger)
+    table, keys, sensor = table.take(rows), keys.take(rows), sensor[rows]
 
-    begins = _begins_moment(tagged.machine[rows], tagged.clock.values[rows], sensor, is_faulty=table.faults > 0)
+    begins = _begins_moment(keys.machine, keys.clock.values, sensor, is_faulty=table.faults > 0)
     moment = np.cumsum(begins) - 1
     last_rows = np.flatnonzero(np.append(begins[1:], True))
     limits.check_size(table.source, len(last_rows), len(sensors))
     ledger.merged += len(table) - len(last_rows)
-    ledger.note(
-        f"{counted(len(table), 'row')} of tags and values became {len(last_rows):,}, with a column for each tag"
-    )
+    ledger.note(f"{counted(len(table), 'row')} of tags and values became {len(last_rows):,}, with tags as columns")
 
-    shared = []
+    source_rows = {}  # For each new column, the column that it comes from and the row to take for each moment.
     for name in table.cells.columns.drop([tag, value]):
-        codes, _ = pd.factorize(table.cells[name])
-        if name in tagged.keys or (codes == codes[last_rows][moment]).all():
-            shared.append(name)
-        else:
+        is_mark = request.is_read_by_mark(name) or names.is_named(name, names.MAY_TELL_OF_FAILURE)
+        taken = last_rows if name in keys.keys else _row_for_each_moment(table.cells[name], moment, last_rows, is_mark)
+        if taken is None:
             ledger.left_out[name] = "it differs between the tags of one moment"
+        else:
+            source_rows[name] = name, taken
+    headings = distinct_names([*source_rows, *sensors], table.source)
 
-    source_row = np.full((len(sensors), len(last_rows)), -1)
+    by_sensor = np.full((len(sensors), len(last_rows)), -1)
     has_tag = np.flatnonzero(sensor >= 0)
-    source_row[sensor[has_tag], moment[has_tag]] = has_tag
-    values = table.cells[value].array
-    spread = pd.DataFrame({n: values.take(rows, allow_fill=True) for n, rows in enumerate(source_row)})
-    moments = table.take(last_rows)
-    cells = pd.concat([moments.cells[shared], spread], axis=1)
-    return replace(moments, cells=cells.set_axis(distinct_names([*shared, *sensors], table.source), axis=1))
+    by_sensor[sensor[has_tag], moment[has_tag]] = has_tag
+    sources = [*source_rows.values(), *((value, taken) for taken in by_sensor)]
+    columns = [table.cells[name].array.take(taken, allow_fill=True) for name, taken in sources]
+    return replace(table.take(last_rows), cells=pd.DataFrame(dict(zip(headings, columns, strict=True))))
 
 
-def _without_repeats(
-    table: Table, rows: np.ndarray, value: str, sensor: np.ndarray, tagged: Tagged, ledger: Ledger
-) -> np.ndarray:
-    """Return sorted rows without those that repeat another. Two different values for one tag and time are a fault."""
-    times = tagged.clock.values
-    order = rows[np.argsort(sensor[rows].astype(np.int16), kind="stable")]
-    is_tied = (np.diff(tagged.machine[order]) == 0) & (np.diff(sensor[order]) == 0) & (np.diff(times[order]) == 0)
-    earlier, later = order[:-1][is_tied], order[1:][is_tied]
-    first_values, second_values = (table.cells[value].iloc[rows].astype(TEXT).fillna("") for rows in (earlier, later))
-    is_repeat = first_values.to_numpy() == second_values.to_numpy()
+def _row_for_each_moment(
+    column: pd.Series, moment: np.ndarray, last_rows: np.ndarray, is_mark: bool
+) -> np.ndarray | None:
+    """Choose whose cell stands for each moment. A rare value may mark a failure on one tag's row alone, so it wins."""
+    codes, _ = pd.factorize(column, use_na_sentinel=False)
+    if (codes == codes[last_rows][moment]).all():
+        return last_rows
+    unusual_rows = np.flatnonzero(codes != np.bincount(codes).argmax())
+    if not is_mark and len(unusual_rows) > _RARE * len(codes):
+        return None
+    rows = last_rows.copy()
+    rows[moment[unusual_rows]] = unusual_rows
+    return rows
 
-    rival = dict(zip(later[~is_repeat], earlier[~is_repeat], strict=True))
+
+def _sort_without_repeats(table: Table, value: str, sensor: np.ndarray, keys: Log, ledger: Ledger) -> np.ndarray:
+    """Return the rows by machine and time. Two different values for one tag and time are a fault."""
+    rows = np.lexsort((keys.clock.values, keys.machine))
+    by_tag = rows[np.argsort(sensor[rows].astype(np.int16), kind="stable")]
+    series = keys.machine * (sensor.max() + 2) + sensor
+    repeats, rivals = drop_repeats(by_tag, series, keys.clock.values, table.cells[[value]], ledger)
     ledger.blame(
         table,
-        later[~is_repeat],
+        np.array(list(rivals), int),
         lambda row: (
-            f"this tag already has a different value for this time, at {table.place(rival[row])}. Keep one, or if "
+            f"this tag already has a different value for this time, at {table.place(rivals[row])}. Keep one, or if "
             "they are different machines, name their column with unit= (--unit)"
         ),
     )
-    ledger.drop(is_repeat.sum(), "each repeats another")
-    return rows[~np.isin(rows, later[is_repeat])]
+    return rows[~np.isin(rows, repeats)]
 
 
 def _begins_moment(machine: np.ndarray, times: np.ndarray, sensor: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import pandas as pd
 from rul_predictors.errors import InputError
 from rul_predictors.reading import names
 from rul_predictors.reading.lives.cuts import FAILED, OPEN, REPLACED
+from rul_predictors.reading.numbers import MISSING
 from rul_predictors.reading.table import TEXT, is_text
 from rul_predictors.support.wording import listing
 
@@ -17,9 +18,9 @@ _STATES = {
     **dict.fromkeys(("replaced", "replacement", "preventive", "removed", "retired"), REPLACED),
     **dict.fromkeys(("running", "censored", "suspended", "ok", "normal", "healthy", "active", "in service"), OPEN),
 }
-_TRUE = ("true", "yes", "y", "1")
-_FALSE = ("false", "no", "n", "0")
-_BLANK = ("na", "n/a", "nan", "null", "-")
+TRUE_WORDS = ("true", "yes", "y", "1", "1.0")
+FALSE_WORDS = ("false", "no", "n", "0", "0.0")
+_BLANK = [word for word in MISSING if word != "none"]  # "none" may be one of several codes, so it is asked about.
 
 _ARITHMETIC = (
     *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop, ast.UnaryOp),
@@ -42,12 +43,33 @@ def read_states(column: pd.Series, words_only: bool = False) -> np.ndarray | Non
     true, false = (OPEN, FAILED) if names.is_named(str(column.name), names.RUNNING) else (FAILED, OPEN)
     meanings = _STATES | dict.fromkeys(_BLANK, false)
     if not words_only:
-        meanings |= dict.fromkeys(_TRUE, true) | dict.fromkeys(_FALSE, false)
+        meanings |= dict.fromkeys(TRUE_WORDS, true) | dict.fromkeys(FALSE_WORDS, false)
     codes, values = pd.factorize(column)
     words = [f"{value:g}" if isinstance(value, float) else str(value).lower() for value in values]
     if not all(word in meanings for word in words):
         return None
     return np.array([*(meanings[word] for word in words), false], np.int8)[codes]
+
+
+def fill_blanks(states: np.ndarray, is_blank: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Fill in the few blank cells of a mark that is otherwise the same on all of a stretch's rows.
+
+    Args:
+        states: The mark's state on each row. Shape (rows,).
+        is_blank: Whether its cell was empty. Shape (rows,).
+        offsets: The first row of each stretch, and then the number of rows.
+
+    Returns:
+        The states.
+    """
+    if not is_blank.any():
+        return states
+    lengths = np.diff(offsets)
+    known = np.where(is_blank, np.nan, states)
+    state = np.fmin.reduceat(known, offsets[:-1])
+    is_same = state == np.fmax.reduceat(known, offsets[:-1])
+    is_mostly_known = 2 * np.add.reduceat(is_blank, offsets[:-1], dtype=int) < lengths
+    return np.where(np.repeat(is_same & is_mostly_known, lengths), np.repeat(state, lengths), states).astype(np.int8)
 
 
 def columns_in(condition: str, source: str) -> list[str]:

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from rul_predictors.reading import names
-from rul_predictors.reading.lives.criteria import write_condition
+from rul_predictors.reading.lives.criteria import FALSE_WORDS, TRUE_WORDS, write_condition
 from rul_predictors.reading.lives.cuts import find_runs, stretch_of
 from rul_predictors.reading.lives.wear import Wear
 from rul_predictors.reading.table import is_text
 from rul_predictors.support.wording import listing
 
 _MOST_VALUES = 12  # A mark has few values.
+# Two groups of units end alike, or apart, if one has more, or less, than these shares of the other's wear.
+_ALIKE, _APART = 0.85, 0.7
 _RARE = 0.15  # A mark that is logged at a failure is on less than this share of the rows.
 
 
@@ -81,32 +83,44 @@ def _examine_fixed(
     """Examine a column that is fixed for each unit. If it tells of failure, the running units end less worn."""
     name = str(column.name)
     known = [value for value in values if not pd.isna(value)]
-    is_flag = {str(value).lower() for value in known} <= {"0.0", "1.0", "true", "false", "yes", "no"}
+    is_flag = {str(value).lower() for value in known} <= {*TRUE_WORDS, *FALSE_WORDS}
     is_code = len(values) <= 3 and (is_text(column) or set(known) <= {0, 1, 2})
     if not (_is_named_like_a_mark(name) or is_code):
         return None
 
-    likeliest = known[-1]
-    end_alike = end_apart = False
-    if (scores := wear.at_ends()) is not None:
-        groups = pd.Series(scores).groupby(codes[offsets[:-1]])
-        means, errors = groups.mean(), (pd.Series(scores) - groups.transform("mean")).std() / np.sqrt(groups.size())
-        least, most = means.idxmin(), means.idxmax()
-        end_alike = means[least] > 0.85 * means[most]
-        end_apart = means[least] < 0.7 * means[most] and means[most] - means[least] > 3 * np.hypot(
-            *errors[[least, most]]
-        )
-        likeliest = likeliest if pd.isna(values[most]) else values[most]
-
+    ends = _compare_ends(wear, codes[offsets[:-1]])
+    likeliest = known[-1] if ends is None or pd.isna(values[ends.most_worn]) else values[ends.most_worn]
     condition = write_condition(column, "==", likeliest)
     if _is_named_like_a_mark(name):
         return Suspect(name, f"it is named like one, and holds {_shown(values)}", condition)
-    if end_apart:
+    if ends is not None and ends.are_apart:
         seen = f"it holds {_shown(values)}, and units with {_shown([likeliest])} end far more worn than others"
         return Suspect(name, seen, condition, may_be_input=True)
-    if is_flag and not end_alike:
+    if is_flag and (ends is None or not ends.are_alike):
         return Suspect(name, f"it holds only {_shown(values)}, fixed for each unit", condition, may_be_input=True)
     return None
+
+
+class _Ends(NamedTuple):
+    """How worn some groups of units are at their last rows."""
+
+    most_worn: int
+    are_alike: bool
+    are_apart: bool
+
+
+def _compare_ends(wear: Wear, group: np.ndarray) -> _Ends | None:
+    """Compare the least worn group of stretches with the most worn. None if the readings show no wear."""
+    scores = wear.at_ends()
+    if scores is None:
+        return None
+    by_group = pd.Series(scores).groupby(group)
+    means, sizes = by_group.mean(), by_group.size()
+    least, most = means.idxmin(), means.idxmax()
+    spread_within = (scores - by_group.transform("mean")).std()
+    is_beyond_chance = means[most] - means[least] > 3 * spread_within * np.sqrt(1 / sizes[least] + 1 / sizes[most])
+    share = means[least] / means[most]
+    return _Ends(most_worn=most, are_alike=share > _ALIKE, are_apart=share < _APART and is_beyond_chance)
 
 
 def _examine_changing(

@@ -9,25 +9,17 @@ import pandas as pd
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading import names
-from rul_predictors.reading.clocks import DATES, Clock, holds_dates, holds_durations, read_clock
+from rul_predictors.reading.clocks import DATES, DAY, Clock, holds_dates, holds_durations, read_clock
+from rul_predictors.reading.lives.event_kinds import read_kinds
 from rul_predictors.reading.log import Log, name_machines
 from rul_predictors.reading.numbers import parse_numbers
 from rul_predictors.reading.request import Request
 from rul_predictors.reading.table import Ledger, Table, as_text, is_text
+from rul_predictors.settings.reading import FAILURE, IGNORE, INSTALLATION, REPLACEMENT
 from rul_predictors.support.wording import counted, listing
 
-FAILURE, REPLACEMENT, INSTALLATION, IGNORE = "failure", "replacement", "installation", "ignore"
-
-# Words such as "repair", "fault" and "maintenance" mean different things at different plants, so they are asked about.
-_JOB = r"( (replacement|maintenance|overhaul|change|removal|repair))?"
-_WORDS = {
-    FAILURE: rf"((?!no |not |non |near )\w+ )?(fail|failure|failed|breakdown|broken)"
-    rf"|(corrective|unplanned|unscheduled){_JOB}",
-    REPLACEMENT: rf"(preventive|preventative|planned|scheduled){_JOB}|pm|replace(d|ment)?|overhaul(ed)?|removed|retired"
-    r"|censored|suspended|suspension",
-    INSTALLATION: r"install(ed|ation)?|commission(ed|ing)|new",
-}
-_ANY_WORD = "*"
+# Databases write these for an unknown date.
+_PLACEHOLDERS = np.array(["1899-12-30", "1899-12-31", "1900-01-01", "1970-01-01"], "datetime64[us]").astype(float)
 
 
 class Events(NamedTuple):
@@ -37,11 +29,17 @@ class Events(NamedTuple):
         machine: As a position in the log's `machines`.
         clock: The times.
         kind: `FAILURE`, `REPLACEMENT` or `INSTALLATION`.
+        has_only_date: Whether its time of day is unknown.
     """
 
     machine: np.ndarray
     clock: Clock
     kind: np.ndarray
+    has_only_date: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Events":
+        """Pick some of the events, by their positions."""
+        return Events(self.machine[rows], self.clock.take(rows), self.kind[rows], self.has_only_date[rows])
 
 
 def are_dated(events: Table, logs: Table) -> bool:
@@ -76,25 +74,32 @@ def read_events(saved: Table, log: Log, request: Request, ledger: Ledger) -> Eve
     """
     unit = _find_machine_columns(saved, log)
     codes, labels = name_machines(saved, unit) if unit else (np.zeros(len(saved), int), log.machines)
-    ledger.blame(saved, np.flatnonzero(codes < 0), lambda _: "the machine is empty")
+    ledger.blame(saved, np.flatnonzero(codes < 0), "the machine is empty")
     machine = _match_machines(codes, labels, saved, log, ledger)
 
-    others = replace(saved, cells=saved.cells.drop(columns=list(unit)))
-    table = parse_numbers(others, Ledger(in_service=True), request.options.decimal, log.schema.decimal)
-    time = _find_time_columns(table, log)
-    formats = request.date_formats
-    if formats.named and not _fits(table.cells[time[0]], formats.named):  # It was named for the logs alone.
-        formats = formats._replace(named=None)
-    formats = formats._replace(usual=log.clock.date_format or formats.usual)
-    clock = read_clock(table, time, formats, ledger)
-    kind = _read_kinds(others, [name for name in table.names if name not in time], table, request, ledger)
+    cells = saved.cells.drop(columns=list(unit))
+    unheeded = Ledger(in_service=True)  # It raises for no row. A cost that is mistyped, say, does not matter here.
+    parsed = parse_numbers(
+        replace(saved, cells=cells, faults=saved.faults.copy()), unheeded, request.options.decimal, log.schema.decimal
+    )
+    parsed = replace(parsed, faults=saved.faults)
+    time = _find_time_columns(parsed, log, request)
+    usual_format = request.schema.event_date_format or log.clock.date_format
+    clock = read_clock(parsed, time, request.date_formats._replace(usual=usual_format), ledger)
+    has_only_date = np.zeros(len(saved), bool)
+    if clock.kind == DATES:
+        ledger.blame(
+            saved, np.flatnonzero(np.isin(clock.values, _PLACEHOLDERS)), "its date only stands for an unknown one"
+        )
+        has_only_date = _has_only_date(cells[time[-1]], clock)
+    kind = read_kinds(saved, [name for name in cells if name not in time], request, ledger)
 
     is_faulty = (saved.faults > 0) & (kind != IGNORE)
     for row in np.flatnonzero(is_faulty & (machine >= 0)):
         first_row = np.searchsorted(log.machine, machine[row])
         log.table.faults[first_row] = log.table.faults[first_row] or saved.faults[row]
-    for row in np.flatnonzero(is_faulty & (codes < 0))[:1]:
-        ledger.warn(f"{ledger.faults[saved.faults[row]]}; such events were passed over")
+    if (is_nameless := is_faulty & (codes < 0)).any():
+        ledger.warn(f"{ledger.faults[saved.faults[is_nameless.argmax()]]}; such events were passed over")
     if ignored := np.count_nonzero(kind == IGNORE):
         ledger.note(f"passed over {counted(ignored, 'event')} that you said to ignore")
 
@@ -102,11 +107,16 @@ def read_events(saved: Table, log: Log, request: Request, ledger: Ledger) -> Eve
     # At one moment, the old life ends before the new one is installed, and a failure outranks the replacement after it.
     rank = pd.Index([FAILURE, REPLACEMENT, INSTALLATION]).get_indexer(kind[rows])
     rows = rows[np.lexsort((rank, clock.values[rows], machine[rows]))]
-    return Events(machine[rows], clock.take(rows), kind[rows])
+    return Events(machine, clock, kind, has_only_date).take(rows)
 
 
-def _fits(column: pd.Series, date_format: str) -> bool:
-    return bool(pd.to_datetime(as_text(column.head(5)), format=date_format, errors="coerce", utc=True).notna().any())
+def _has_only_date(column: pd.Series, clock: Clock) -> np.ndarray:
+    """Midnight is a real time only if it is written out, in a table where other events have other times."""
+    local_times = clock.values if clock.zone_offsets is None else clock.values + clock.zone_offsets
+    is_midnight = local_times % DAY == 0
+    if (is_midnight | np.isnan(local_times)).all() or not is_text(column):
+        return is_midnight & is_midnight[~np.isnan(local_times)].all()
+    return ~as_text(column).str.contains(":").to_numpy(bool, na_value=True)
 
 
 def _find_machine_columns(events: Table, log: Log) -> tuple[str, ...]:
@@ -154,71 +164,36 @@ def _match_machines(codes: np.ndarray, labels: list[str], events: Table, log: Lo
     return machine
 
 
-def _find_time_columns(events: Table, log: Log) -> tuple[str, ...]:
-    time = log.schema.time or ()
-    if time and all(events.find(name) for name in time):
-        return events.find_all(time)
-    cells = events.cells
-    dates = [name for name in events.names if holds_dates(cells[name]) and not holds_durations(cells[name])]
+def _find_time_columns(events: Table, log: Log, request: Request) -> tuple[str, ...]:
+    if named := request.options.event_time or request.schema.event_time:
+        return events.find_all([named])
+    cells, log_time = events.cells, log.schema.time or ()
     durations = [name for name in events.names if holds_durations(cells[name])]
+    dates = [name for name in events.names if holds_dates(cells[name]) and name not in durations]
     numbers = [name for name in events.names if cells[name].dtype == float]
+
+    shares_clock = log_time and all(events.find(name) for name in log_time)
+    if shares_clock and (log.clock.kind != DATES or len(dates) <= 1):
+        return events.find_all(log_time)
+    times_of_day = names.matching(durations, "time( of day)?")
+    if len(dates) == len(times_of_day) == 1:
+        return dates[0], times_of_day[0]
+
+    named_like_times = names.matching(numbers, f"(.* )?({names.ANY_TIME})")
     if log.clock.kind == DATES:
-        candidates = dates or numbers
-        times_of_day = names.matching(durations, "time( of day)?")
-        if len(dates) == len(times_of_day) == 1:
-            return dates[0], times_of_day[0]
+        candidates = dates or named_like_times or numbers
     else:
-        named = names.matching(numbers, f"(.* )?({names.CLEAR_TIME}|{names.LIKELY_TIME})")
-        candidates = named or dates or durations or numbers
-    if len(candidates) > 1:
-        candidates = names.matching(candidates, f"{names.CLEAR_TIME}|{names.LIKELY_TIME}") or candidates
+        candidates = named_like_times or dates or durations or numbers
     if len(candidates) != 1:
         raise InputError(
             f"{events.source}: cannot tell which of {listing(candidates or events.names)} is the time of the event. "
-            f"Call that column {(time or ['time'])[0]!r}"
+            "Name it with event_time= (--event-time)"
         )
-    return (candidates[0],)
-
-
-def _read_kinds(saved: Table, columns: list[str], parsed: Table, request: Request, ledger: Ledger) -> np.ndarray:
-    """Return each event's kind. If no column could tell it, every event is a failure."""
-    meanings = {**request.schema.event_kinds, **(request.options.event_kinds or {})}
-
-    def kind_of(word: str, column: str) -> str | None:
-        if word.lower() in meanings:
-            return meanings[word.lower()]
-        if names.is_named(column, names.FAILED) and word.lower() in ("0", "1", "true", "false", "yes", "no"):
-            return FAILURE if word.lower() in ("1", "true", "yes") else REPLACEMENT
-        return next((kind for kind, pattern in _WORDS.items() if names.is_named(word, pattern)), None)
-
-    def could_be_kind(name: str) -> bool:
-        column = parsed.cells[name]
-        if is_text(column):
-            return not holds_dates(column) and not holds_durations(column)
-        is_flag = column.dtype == float and column.dropna().isin([0, 1]).all() and column.nunique() == 2
-        return is_flag or names.is_named(name, f"{names.EVENT_KIND}|{names.FAILED}")
-
-    words_by_column = {name: as_text(saved.cells[name]).fillna("") for name in columns if could_be_kind(name)}
-    if not words_by_column:
-        ledger.note("the events have no column of kinds, so each counts as a failure")
-        return np.full(len(saved), FAILURE, object)
-
-    def merit(name: str) -> tuple[bool, bool, float, int]:
-        words = words_by_column[name].unique()
-        understood = np.mean([kind_of(word, name) is not None for word in words])
-        return bool(understood), names.is_named(name, names.EVENT_KIND), float(understood), -len(words)
-
-    name = max(words_by_column, key=merit)
-    words = words_by_column[name]
-    kinds = {word: kind_of(word, name) or meanings.get(_ANY_WORD) for word in words.unique()}
-    unknown = [word for word, kind in kinds.items() if kind is None]
-    ledger.blame(
-        saved,
-        np.flatnonzero(words.isin(unknown)),
-        lambda row: (
-            f"is {words.iloc[row]!r}, in column {name!r}, a failure, a planned replacement or an installation? "
-            f"Unclear words are {listing([repr(word) for word in unknown], 8)}. Say what each means with event_kinds= "
-            f"(--event-kinds), as in '{words.iloc[row]}=failure', '{words.iloc[row]}=ignore' or '*=failure'"
-        ),
-    )
-    return np.array([kinds[word] for word in words], object)
+    (time,) = candidates
+    is_day_number = time in numbers and names.is_named(time, names.DATE) and not names.matching(log_time, names.DATE)
+    if is_day_number and not cells[time].between(19000101, 21001231).all():
+        raise InputError(
+            f"{events.source}: column {time!r} holds numbers, as a spreadsheet's dates do when their format is lost. "
+            "Save it as dates, or if it is on the logs' own clock, name it with event_time= (--event-time)"
+        )
+    return (time,)

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from rul_predictors.fleets.schema import LABEL, THRESHOLD
 from rul_predictors.reading.lives.cuts import FAILED, REPLACED, Cuts, find_runs, stretch_of
-from rul_predictors.reading.lives.marks import LABEL, THRESHOLD, Mark
+from rul_predictors.reading.lives.marks import Mark
 from rul_predictors.reading.lives.thresholds import Crossings, find_crossings, find_glitches
-from rul_predictors.reading.lives.wear import Wear
+from rul_predictors.reading.lives.wear import STILL_WORN, Wear
 from rul_predictors.reading.log import Log
 from rul_predictors.reading.request import Request
 from rul_predictors.reading.table import Ledger
@@ -38,18 +39,23 @@ def cut_at_marks(log: Log, mark: Mark, cuts: Cuts, request: Request, ledger: Led
     _, replacements = find_runs(mark.states == REPLACED, offsets)
     cuts.ending[replacements] = REPLACED
 
+    if mark.kind == LABEL:
+        cuts.ending[last_rows[is_failed[last_rows]]] = FAILED
+        return replace(log, schema=replace(log.schema, failure=mark.text, failure_kind=LABEL))
     on_all_rows = np.logical_and.reduceat(is_failed, offsets[:-1])
-    at_last_row = is_failed[last_rows] if mark.kind == LABEL else on_all_rows
-    cuts.ending[last_rows[at_last_row]] = FAILED
-    is_failed &= ~np.repeat(at_last_row | (mark.kind == LABEL), np.diff(offsets))
+    cuts.ending[last_rows[on_all_rows]] = FAILED
+    is_failed &= ~np.repeat(on_all_rows, np.diff(offsets))
 
     if mark.kind == THRESHOLD:
         log = _without_glitches(log, mark, is_failed, offsets, ledger)
-        crossings = find_crossings(is_failed, log.table.cells[mark.columns].select_dtypes(float), offsets)
+        others = log.readings.drop(columns=mark.columns, errors="ignore")
+        crossings = find_crossings(is_failed, log.table.cells[mark.columns].select_dtypes(float), others, offsets)
         repairs = ledger.in_service or _shows_renewals(crossings, offsets)
     else:
         crossings = _flag_crossings(is_failed, offsets)
+        _refuse_marks_on_whole_lives(crossings, log, mark, offsets, ledger)
         repairs = request.schema.repairs if ledger.in_service else _shows_repairs(crossings, log, offsets)
+    crossings = _up_to_close_events(crossings, cuts, offsets)
 
     stretches = stretch_of(crossings.failures, offsets)
     is_first = np.diff(stretches, prepend=-1) > 0
@@ -80,7 +86,37 @@ def _flag_crossings(is_flagged: np.ndarray, offsets: np.ndarray) -> Crossings:
     firsts, lasts = find_runs(is_flagged, offsets)
     renewals = lasts + 1
     starts = np.maximum(offsets[stretch_of(firsts, offsets)], np.append(0, renewals)[:-1])
-    return Crossings(starts=starts, failures=firsts, renewals=renewals)
+
+    # A flag that goes off for a row or two, in a life of many, is still the same failure.
+    is_first = np.isin(starts, offsets)
+    rows_before = firsts - starts
+    longest_flicker = min(2, _SHORTEST_LIFE * np.median(rows_before[is_first])) if is_first.any() else 0
+    is_new = is_first | (rows_before > longest_flicker)
+    is_last = np.append(is_new[1:], True)[: len(is_new)]
+    return Crossings(starts=starts[is_new], failures=firsts[is_new], renewals=renewals[is_last])
+
+
+def _refuse_marks_on_whole_lives(
+    crossings: Crossings, log: Log, mark: Mark, offsets: np.ndarray, ledger: Ledger
+) -> None:
+    """A flag that is on from a log's first row, for most of it, says that lives failed but not where they ended."""
+    rows_in_log = np.diff(offsets)[stretch_of(crossings.failures, offsets)]
+    is_from_start = np.isin(crossings.failures, offsets)
+    ledger.blame(
+        log.table,
+        crossings.failures[is_from_start & (crossings.renewals - crossings.failures > np.maximum(rows_in_log / 2, 5))],
+        f"failure={mark.text!r} is true from this machine's first row on, so it does not show where lives end. Mark "
+        "only each failure's row, or pass events= (--events) or restarts=True (--restarts)",
+    )
+
+
+def _up_to_close_events(crossings: Crossings, cuts: Cuts, offsets: np.ndarray) -> Crossings:
+    """Take a mark and an event just after it as one failure, with no life in between."""
+    stops = offsets[stretch_of(crossings.failures, offsets) + 1]
+    is_close = stops - crossings.renewals <= _SHORTEST_LIFE * (crossings.failures - crossings.starts)
+    return crossings._replace(
+        renewals=np.where(is_close & (cuts.ending[stops - 1] == FAILED), stops, crossings.renewals)
+    )
 
 
 def _fails_again(crossings: Crossings, offsets: np.ndarray) -> bool:
@@ -95,8 +131,8 @@ def _shows_renewals(crossings: Crossings, offsets: np.ndarray) -> bool:
     if len(crossings.failures) == 0:
         return True
     rows_left = offsets[stretch_of(crossings.failures, offsets) + 1] - crossings.renewals
-    lasts = rows_left >= _SHORTEST_RENEWAL * (crossings.failures - crossings.starts + 1)
-    return bool(lasts.mean() >= 0.25)
+    goes_on = rows_left >= _SHORTEST_RENEWAL * (crossings.failures - crossings.starts + 1)
+    return bool(goes_on.mean() >= 0.25)
 
 
 def _shows_repairs(crossings: Crossings, log: Log, offsets: np.ndarray) -> bool:
@@ -105,4 +141,4 @@ def _shows_repairs(crossings: Crossings, log: Log, offsets: np.ndarray) -> bool:
     if not goes_on.any() or _fails_again(crossings, offsets):
         return True
     left = Wear(log.readings, offsets).left_after(crossings.failures[goes_on], crossings.renewals[goes_on])
-    return left is None or left < 0.6
+    return left is None or left <= STILL_WORN

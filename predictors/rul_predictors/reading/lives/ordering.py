@@ -7,11 +7,10 @@ import pandas as pd
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading.lives.cuts import Cuts
-from rul_predictors.reading.log import Log
+from rul_predictors.reading.lives.restarts import find_restarts, find_unexpected_restarts
+from rul_predictors.reading.log import Log, drop_repeats
 from rul_predictors.reading.table import Ledger
 from rul_predictors.support.wording import counted, listing
-
-_MIN_RUN = 3  # Time that starts again gives two rising runs of at least this many rows over the same times.
 
 
 def find_row_numbers(log: Log) -> list[str]:
@@ -38,12 +37,11 @@ def find_row_numbers(log: Log) -> list[str]:
     return found
 
 
-def put_in_order(log: Log, restarts: bool, row_numbers: list[str], ledger: Ledger) -> tuple[Log, np.ndarray]:
+def put_in_order(log: Log, row_numbers: list[str], ledger: Ledger) -> tuple[Log, np.ndarray]:
     """Sort the rows by the machine's name and then by time, and drop exact repeats.
 
     Args:
         log: The rows, in the file's order.
-        restarts: Whether a life begins wherever the clock starts again.
         row_numbers: Columns that do not count in comparing rows.
         ledger: Is told of repeats, and of rows that contradict each other.
 
@@ -51,19 +49,25 @@ def put_in_order(log: Log, restarts: bool, row_numbers: list[str], ledger: Ledge
         The sorted log, and whether each of its rows is a machine's first or follows a restart.
     """
     log = _with_sorted_names(log)
-    times = log.clock.values
-    # numpy sorts small whole numbers in one pass.
-    by_machine = np.argsort(log.machine.astype(np.min_scalar_type(-len(log.machines) - 1)), kind="stable")
+    readings = log.readings.drop(columns=row_numbers)
+    if log.calendar is None:  # numpy sorts small whole numbers in one pass.
+        as_logged = np.argsort(log.machine.astype(np.min_scalar_type(-len(log.machines) - 1)), kind="stable")
+    else:
+        as_logged = np.lexsort((log.calendar.values, log.machine))
+    begins = np.diff(log.machine[as_logged], prepend=-2) != 0
+    if log.schema.restarts:
+        begins |= find_restarts(log, as_logged, readings, ledger)
     stretch = np.empty(len(log), int)
-    stretch[by_machine] = np.cumsum(_begins_stretch(log, by_machine, restarts))
+    stretch[as_logged] = np.cumsum(begins)
 
-    is_sorted = ((np.diff(times[by_machine]) > 0) | (np.diff(stretch[by_machine]) > 0)).all()
-    order = by_machine if is_sorted else _sort_without_repeats(log, by_machine, stretch, row_numbers, ledger)
+    order = as_logged
+    if not (np.diff(log.clock.values[as_logged]) > 0)[~begins[1:]].all():
+        order = _sort_without_repeats(log, as_logged, stretch, readings, ledger)
     if not log.schema.time:
         _warn_of_repeats(log, ledger)
     log, begins = log.take(order), np.diff(stretch[order], prepend=0) > 0
 
-    if restarts and not log.schema.unit and len(log.machines) == 1:
+    if log.schema.restarts and not log.schema.unit and len(log.machines) == 1:
         # Nothing says that these lives are one machine's, so each is predicted, and they may go into different folds.
         machine = np.cumsum(begins) - 1
         log = replace(log, machine=machine, machines=[str(n + 1) for n in range(machine[-1] + 1)])
@@ -125,75 +129,46 @@ def _with_sorted_names(log: Log) -> Log:
     return replace(log, machines=[log.machines[n] for n in ranking], machine=new_number[log.machine])
 
 
-def _begins_stretch(log: Log, rows: np.ndarray, restarts: bool) -> np.ndarray:
-    """Tell which rows, in the file's order within each machine, are its first or follow a restart."""
-    begins = np.diff(log.machine[rows], prepend=-2) != 0
-    if not restarts:
-        return begins
-    if not log.schema.time:
-        raise InputError(f"{log.table.source}: restarts needs a clock, and none was found; name it with time= (--time)")
-    times = log.clock.values[rows]
-    before = np.roll(times, 1)
-    falls = (times < before) & ~begins
-    if falls.sum() > (~begins).sum() / 3:
-        raise InputError(f"{log.table.source}: to find restarts, each machine's rows must be in order, oldest first")
-    # A row that is only a little out of order is no restart. The clock must fall at least half of the way back.
-    earliest = pd.Series(times).groupby(log.machine[rows]).transform("min").to_numpy()
-    return begins | (falls & (times - earliest < (before - earliest) / 2))
-
-
 def _sort_without_repeats(
-    log: Log, by_machine: np.ndarray, stretch: np.ndarray, row_numbers: list[str], ledger: Ledger
+    log: Log, as_logged: np.ndarray, stretch: np.ndarray, readings: pd.DataFrame, ledger: Ledger
 ) -> np.ndarray:
     times = log.clock.values
-    order = np.lexsort((times, stretch))
-    is_tied = (np.diff(stretch[order]) == 0) & (np.diff(times[order]) == 0)
-    earlier, later = order[:-1][is_tied], order[1:][is_tied]
-    is_repeat = np.ones(len(later), bool)
-    for _, column in log.readings.drop(columns=row_numbers).items():
-        first, second = (column.iloc[rows].reset_index(drop=True) for rows in (earlier, later))
-        is_repeat &= (first == second).to_numpy(bool, na_value=False) | (first.isna() & second.isna()).to_numpy()
-    ledger.drop(is_repeat.sum(), "each repeats another")
-    order = np.delete(order, np.flatnonzero(is_tied)[is_repeat] + 1)
+    order = as_logged[np.lexsort((times[as_logged], stretch[as_logged]))]
+    dropped, rivals = drop_repeats(order, stretch, times, readings, ledger)
+    if log.calendar is not None:
+        dates = log.calendar.values
+        idle = [row for row, earlier in rivals.items() if dates[row] > dates[earlier]]
+        ledger.drop(len(idle), "the machine stood still, by its meter")
+        dropped = np.append(dropped, np.array(idle, int))
+        rivals = {row: earlier for row, earlier in rivals.items() if dates[row] <= dates[earlier]}
 
-    advice = f"{log.say_keys()}; if that is wrong, pass unit= (--unit) or time= (--time)"
+    advice = (
+        f"{log.say_keys()}. If that is wrong, pass unit= (--unit) or time= (--time), each with one column or several, "
+        "or for rows of tags and values, tags= (--tags)"
+    )
+    if len(log.table.parts) > 1:
+        advice += ". To make a column of the files' names, such as a date, pass file_pattern= (--file-pattern)"
+    kept = as_logged[~np.isin(as_logged, dropped)]
     ledger.blame(
         log.table,
-        _find_restarts(by_machine[~np.isin(by_machine, later[is_repeat])], stretch, times),
+        find_unexpected_restarts(kept, stretch, times),
         lambda row: (
-            f"time starts again within unit {log.machine_at(row)!r}. If a new life begins there, pass restarts=True "
-            f"(--restarts). {advice}"
+            f"time starts again within unit {log.machine_at(row)!r}. {advice}. If a new life does begin there, pass "
+            "restarts=True (--restarts)"
         ),
     )
-    rival = dict(zip(later[~is_repeat], earlier[~is_repeat], strict=True))
+    if log.calendar is not None:
+        runs_back = (np.diff(times[kept]) < 0) & (np.diff(stretch[kept]) == 0)
+        ledger.blame(log.table, kept[1:][runs_back], "the meter is lower than on the date before")
     ledger.blame(
         log.table,
-        later[~is_repeat],
+        np.array(list(rivals), int),
         lambda row: (
             f"unit {log.machine_at(row)!r} already has a different row for this time, at "
-            f"{log.table.place(rival[row])}. Keep one. {advice}"
+            f"{log.table.place(rivals[row])}. Keep one. {advice}"
         ),
     )
-    return order
-
-
-def _find_restarts(rows: np.ndarray, stretch: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Return the rows at which time starts again. Shuffled rows make only short rising runs, and so give none."""
-    times = times[rows]
-    is_new = np.diff(stretch[rows]) != 0
-    falls = (np.diff(times) < 0) & ~is_new
-    if falls.sum() > (~is_new).sum() / 8:
-        return np.empty(0, int)
-
-    found = []
-    edges = np.concatenate([[0], np.flatnonzero(falls | is_new) + 1, [len(rows)]])
-    for start, at, stop in zip(edges[:-2], edges[1:-1], edges[2:], strict=True):
-        if falls[at - 1]:
-            before, after = times[start:at], times[at:stop]
-            covered_again = np.count_nonzero((before >= after[0]) & (before <= after[-1]))
-            if min(covered_again, np.count_nonzero(after <= before[-1])) >= _MIN_RUN:
-                found.append(rows[at])
-    return np.array(found, int)
+    return order[~np.isin(order, dropped)]
 
 
 def _warn_of_repeats(log: Log, ledger: Ledger) -> None:

@@ -61,7 +61,7 @@ def split_into_lives(log: Log, cuts: Cuts, assumes_failure: bool, request: Reque
         unlogged=cuts.unlogged[last_rows] / per_day,
         name=log.table.source,
         time_unit=time_column if clock.kind == NUMBERS else DAYS,
-        time_is_age=bool((~np.isnan(cuts.born[first_rows])).any()),
+        age_is_known=~np.isnan(cuts.born[first_rows]),
         reading=Reading(
             schema,
             last_seen=_last_seen(log, cuts),
@@ -82,14 +82,17 @@ def _life_starts(log: Log, cuts: Cuts, first_rows: np.ndarray, request: Request)
     if log.clock.kind != NUMBERS:
         return np.where(np.isnan(born), times[first_rows], born), None
 
-    # A count of cycles or hours is taken as the age, unless it runs on from one life to the next, as a meter does.
+    # A count of cycles or hours is the age, unless it is a meter that runs on from one life to the next. Then a life
+    # counts from its first row. Training decides which it is, and a life that an event has begun counts from that.
     earlier_rows = np.maximum(first_rows - 1, 0)
     runs_on = (log.machine[earlier_rows] == log.machine[first_rows]) & (times[earlier_rows] < times[first_rows])
     first_age = request.schema.first_age
-    is_meter = first_age is not None or (not request.schema.sensors and runs_on.any())
-    if first_age is None and runs_on.any():
+    shows_meter = runs_on.any() or (born > 0).any()
+    is_training = not request.schema.inputs
+    is_meter = shows_meter if is_training else first_age is not None
+    if first_age is None and shows_meter:
         steps = np.diff(times)[np.diff(log.machine) == 0]
-        first_age = float(f"{np.median(steps[steps > 0]):.12g}")
+        first_age = float(f"{np.median(steps[steps > 0]):.12g}") if (steps > 0).any() else 1.0
     starts = np.where(runs_on | is_meter, times[first_rows] - (first_age or 0), 0)
     return np.where(np.isnan(born), starts, born), first_age
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rul_predictors.reading.lives.cuts import find_runs, stretch_of
+from rul_predictors.reading.lives.wear import STILL_WORN, Wear
 
-_LONGEST_GLITCH = 2  # In rows.
+_LONGEST_GLITCH = 3  # In rows.
 _GLITCH_STEPS = 10  # A glitch jumps by this many of the column's usual steps, and by a quarter of its range.
 _HIGHEST_CODE = 10  # Whole numbers up to this are codes, of which any may be logged just once.
 _LIKE_NEW = 0.25  # After a repair, less than this share of the way from new to failure is left.
@@ -63,12 +64,13 @@ def find_glitches(is_past: np.ndarray, measured: pd.DataFrame, offsets: np.ndarr
     return {name: np.array(rows) for name, rows in glitches.items() if rows}
 
 
-def find_crossings(is_past: np.ndarray, measured: pd.DataFrame, offsets: np.ndarray) -> Crossings:
+def find_crossings(is_past: np.ndarray, measured: pd.DataFrame, others: pd.DataFrame, offsets: np.ndarray) -> Crossings:
     """Find each life's first row past a threshold, and the repair after it.
 
     Args:
         is_past: Whether each row passes it, glitches aside. Shape (rows,).
         measured: The numeric columns that the threshold reads.
+        others: The other readings. If they stay as worn as they were, the gauge has died and nothing was repaired.
         offsets: The first row of each stretch, and then the number of rows.
 
     Returns:
@@ -82,9 +84,16 @@ def find_crossings(is_past: np.ndarray, measured: pd.DataFrame, offsets: np.ndar
         while (position := np.searchsorted(past_rows, start)) < len(past_rows) and past_rows[position] < stop:
             failure = past_rows[position]
             renewal = start + _find_renewal(values[start:stop], is_past[start:stop], failure - start)
+            if renewal < stop and _stays_worn(others.iloc[start:stop], failure - start, renewal - start):
+                renewal = stop
             crossings.append((start, failure, renewal))
             start = renewal
     return Crossings(*np.array(crossings, int).reshape(-1, 3).T)
+
+
+def _stays_worn(readings: pd.DataFrame, failure: int, renewal: int) -> bool:
+    left = Wear(readings, np.array([0, len(readings)])).left_after(np.array([failure]), np.array([renewal]))
+    return left is not None and left > STILL_WORN
 
 
 def _find_renewal(values: np.ndarray, is_past: np.ndarray, failure: int) -> int:
@@ -94,11 +103,13 @@ def _find_renewal(values: np.ndarray, is_past: np.ndarray, failure: int) -> int:
     life = pd.DataFrame(values[: failure + 1]).ffill().bfill().fillna(0).to_numpy()
     new = np.median(life[: failure // 10 + 1], axis=0)
     noise = np.array([_usual_step(column) for column in (life if failure > 2 else values).T])
-    worn = int(np.argmax(np.abs(life[-1] - new) / (noise + 1e-12)))  # The column that shows the wear most clearly.
+    clearest = int(np.argmax(np.abs(life[-1] - new) / (noise + 1e-12)))  # The column that shows the wear best.
 
-    wear = life[-1, worn] - new[worn]
-    way_back = (life[-1, worn] - values[:, worn]) * (np.sign(wear) or np.sign(life[-1, worn] - values[-1, worn]))
-    is_like_new = (way_back > (1 - _LIKE_NEW) * abs(wear)) & (way_back > 5 * noise[worn]) & ~is_past
+    # A reading is like new if it has come most of the way back from its value at failure, and further than by chance.
+    at_failure, readings = life[-1, clearest], values[:, clearest]
+    wear = at_failure - new[clearest]
+    way_back = np.abs(at_failure - readings) if wear == 0 else (at_failure - readings) * np.sign(wear)
+    is_like_new = (way_back > (1 - _LIKE_NEW) * abs(wear)) & (way_back > 5 * noise[clearest]) & ~is_past
     lasting = np.flatnonzero(is_like_new[failure:-1] & is_like_new[failure + 1 :])
     return failure + int(lasting[0]) if len(lasting) else len(values)
 

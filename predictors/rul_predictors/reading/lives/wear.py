@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from rul_predictors.reading import names
+from rul_predictors.reading.lives.cuts import stretch_of
 from rul_predictors.support.indexing import spread_evenly
 
+STILL_WORN = 0.6  # If more than this share of the wear is left, nothing was repaired.
 _ROWS = 3  # A machine's state is the mean of this many rows.
 _SAMPLE_ROWS = 5000
-_NOT_A_SENSOR = f"{names.CLEAR_TIME}|{names.LIKELY_TIME}|{names.ANSWER}|{names.MAY_TELL_OF_FAILURE}"
+_NOT_A_SENSOR = f"{names.ANY_TIME}|{names.ANSWER}|{names.MAY_TELL_OF_FAILURE}"
 
 
 class Wear:
@@ -34,7 +36,7 @@ class Wear:
 
     def _state(self, rows: np.ndarray, direction: int) -> np.ndarray:
         """Return the scaled mean of the readings from each row onwards, or backwards. Shape (rows, sensors)."""
-        stretch = np.searchsorted(self._offsets, rows, side="right") - 1
+        stretch = stretch_of(rows, self._offsets)
         near = rows[:, None] + direction * np.arange(_ROWS)
         near = np.clip(near, self._offsets[stretch, None], self._offsets[stretch + 1, None] - 1)
         values = self._readings[self._spread.index].iloc[near.ravel()] / self._spread
@@ -73,7 +75,7 @@ class Wear:
         Returns:
             About 0 after repairs, and about 1 if nothing happened. None if the readings show no wear up to those rows.
         """
-        first_rows = self._offsets[np.searchsorted(self._offsets, last_rows, side="right") - 1]
+        first_rows = self._offsets[stretch_of(last_rows, self._offsets)]
         before = self.change(first_rows, last_rows)
         if not _is_clear(before):
             return None
