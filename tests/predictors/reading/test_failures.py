@@ -160,3 +160,28 @@ def test_a_fall_back_to_new_is_a_repair(growing):
 def test_a_rig_that_is_switched_off_is_no_repair(growing):
     growing.loc[[48, 49, 108, 109], "crack"] = 0
     assert load_fleet(growing, failure="crack > 30").lengths.tolist() == [46, 55]
+
+
+def test_a_gauge_that_dies_is_no_repair(growing):
+    table = growing[:50].assign(temp=60 + growing["crack"] + np.random.default_rng(0).normal(0, 0.3, 110))
+    schema = load_fleet(table, failure="crack > 30").schema
+    table.loc[47:, "crack"] = 0
+    assert load_fleet(table, like=schema).failed.tolist() == [True]
+    table.loc[47:, "temp"] = 60
+    assert load_fleet(table, like=schema).failed.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["failed", "censored"])
+def test_a_blank_or_a_word_among_flags_changes_nothing(name, half_failed):
+    table, marked = half_failed
+    flags = (marked["all"] == (name == "failed")).astype(int).astype(object)
+    flags[[20, 57, len(table) - 1]] = None
+    flags[[5, len(table) - 5]] = flags[[5, len(table) - 5]].map({1: "yes", 0: "no"})
+    fleet = load_fleet(table.assign(**{name: flags}))
+    assert (fleet.failed.tolist(), len(fleet.time)) == ([True] * 6 + [False] * 6, len(table))
+
+
+def test_a_rul_column_that_is_empty_for_running_units_is_asked_about(half_failed):
+    table, marked = half_failed
+    rul = table.groupby("unit").cumcount(ascending=False).where(marked["all"])
+    assert follow_the_advice(table.assign(RUL=rul)).failed.sum() == 6

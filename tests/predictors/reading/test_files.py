@@ -325,3 +325,37 @@ def test_files_as_other_projects_saved_them(real_data, cmapss_dir):
         assert len(fleet.sensors) >= 14
         for name in fleet.sensors:
             assert np.isclose(raw, fleet.table[[name]], rtol=1e-7).all(0).any(), (path.name, name)
+
+
+def test_arrow_dates_periods_and_lists_in_a_frame(table):
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(table["cycle"], "D")
+    frame = table.drop(columns="cycle")
+    assert_holds(load_fleet(frame.assign(date=dates).convert_dtypes(dtype_backend="pyarrow")), table)
+    assert_holds(load_fleet(frame.assign(date=dates.dt.to_period("D"), spectrum=[[1]] * len(frame))), table)
+
+
+def test_names_stay_as_typed_far_down_a_file(lives, tmp_path):
+    table = lives([250, 20, 30]).replace({"P01": "10", "P02": "007", "P03": "012"}).rename(columns={"unit": "rig"})
+    (tmp_path / "a.csv").write_text(csv(table))
+    assert load_fleet(tmp_path / "a.csv").units == ("007", "10", "012")
+
+
+def test_numbers_that_read_two_ways_are_read_as_in_training(tmp_path):
+    (tmp_path / "a.csv").write_text("unit;cycle;rpm\nA;1;1.690\nA;2;1.702\nB;1;1.688\nB;2;1.711\n")
+    schema = load_fleet(tmp_path / "a.csv", decimal=",").schema
+    assert load_fleet(tmp_path / "a.csv", like=schema).table["rpm"].tolist() == [1690, 1702, 1688, 1711]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text.rstrip().rpartition(",")[0], "line 125: the file ends in the middle"),
+        (lambda text: text + "Total,124,9,9\n", "line 126: this looks like a row of totals"),
+        (lambda text: text.replace("pump é,40", "Pump é,40"), "are 'Pump é' and 'pump é' one machine"),
+        (lambda text: text.replace("unit,cycle,temp", "Anlage,cycle,Motor (A)"), "holds fractions like a sensor"),
+    ],
+)
+def test_more_faults_are_named(spoil, message, table, tmp_path):
+    (tmp_path / "a.csv").write_text(spoil(csv(table)), "utf-8")
+    with pytest.raises(InputError, match=message):
+        load_fleet(tmp_path / "a.csv")

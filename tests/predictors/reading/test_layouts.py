@@ -219,3 +219,64 @@ def test_an_attribute_from_the_files_names(logs, tmp_path):
     fleet = load_fleet(write_files(frames, tmp_path), file_pattern="{protocol}_{}")
     assert (fleet.units[0], fleet.attributes) == ("fast_P01", ("protocol",))
     assert load_fleet(tmp_path / "slow_P05.csv", like=fleet.schema).table["protocol"].iloc[0] == "slow"
+
+
+@pytest.mark.parametrize(
+    ("spelling", "unit", "sensor"),
+    [
+        ("{}.{}.PV", "P01", "temp.PV"),
+        ("{}_de_{}", "P01", "de_temp"),
+        ("Line1/{}/{}", "Line1/P01", "temp"),
+        ("{1}:{0}", "P01", "temp"),
+    ],
+)
+def test_tags_of_several_pieces(spelling, unit, sensor, lives):
+    long = tags(dated(lives, 0))
+    long["tag"] = [spelling.format(*pair) for pair in zip(long.pop("asset"), long["tag"], strict=True)]
+    fleet = load_fleet(long.assign(id=range(len(long))))
+    assert (fleet.units[0], fleet.sensors[0], len(fleet.sensors)) == (unit, sensor, 2)
+
+
+def test_tags_under_unknown_headings_are_not_taken_for_units(lives):
+    long = in_tags(dated(lives, 0)).drop(columns="unit").set_axis(["date", "Messstelle", "Wert"], axis=1)
+    with pytest.raises(InputError, match="--tags Messstelle Wert"):
+        load_fleet(long)
+
+
+def test_units_under_a_heading_like_a_tags_are_still_units(logs):
+    assert len(load_fleet(logs.rename(columns={"unit": "name", "temp": "value"}))) == 6
+
+
+def test_a_flag_on_one_tags_row_is_kept(lives):
+    long = tags(dated(lives, 0))
+    last_row = long.index[(long["asset"] == "P02") & (long["tag"] == "temp")][-1]
+    assert np.flatnonzero(load_fleet(long.assign(failed=long.index == last_row)).failed).tolist() == [1]
+
+
+@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad_NoCommunication"), (192, 24)])
+def test_a_value_of_bad_quality_is_missing(good, bad, lives):
+    long = tags(dated(lives, 0))
+    fleet = load_fleet(long.assign(quality=[bad if row == 3 else good for row in long.index]))
+    assert np.flatnonzero(fleet.table["temp"].isna()).tolist() == [3]
+
+
+def test_a_tag_that_the_model_does_not_use_is_no_reading(lives):
+    long = tags(dated(lives, 0))
+    fleet = load_fleet(long)
+    heartbeat = long[:1].assign(tag="battery", date=pd.Timestamp("2024-06-01"))
+    assert load_fleet(pd.concat([long, heartbeat]), like=fleet.schema).fingerprint == fleet.fingerprint
+
+
+def test_tests_on_one_rig_stay_apart(lives):
+    runs = by_unit(dated(lives, 0))
+    in_turn = {
+        f"bearing_{n}": rows.assign(machine="RIG1", date=rows["date"] + pd.Timedelta(days=60 * n))
+        for n, rows in enumerate(runs.values())
+    }
+    assert load_fleet(in_turn).units == tuple(in_turn)
+
+
+def test_numbers_as_headings(logs, tmp_path):
+    logs.pivot(index="cycle", columns="unit", values="vib").set_axis(range(101, 107), axis=1).to_csv(tmp_path / "a.csv")
+    fleet = load_fleet(tmp_path / "a.csv", name_pattern="{unit}")
+    assert (fleet.units[0], fleet.lengths.tolist()) == ("101", [40, 55, 33, 61, 47, 52])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rul_predictors import InputError, load_fleet
+from rul_predictors import DataWarning, InputError, load_fleet
 from rul_predictors.validation import split_units
 
 UNITS = ("A (life 1)", "A (life 2)", "A", "B (life 1)", "B")
@@ -146,3 +146,112 @@ def test_a_machines_lives_stay_together(seed, lives):
 
 def test_the_lives_of_a_lone_machine_are_split(logs):
     assert len(set(load_fleet(logs.assign(unit="A"), restarts=True).folds(3, seed=0))) == 3
+
+
+def test_a_flag_that_flickers_is_one_failure(repaired):
+    table, end = repaired
+    fleet = load_fleet(table.assign(failure=end | end.shift(2, fill_value=False) & (table["machine"] == "A")))
+    assert fleet.lengths.tolist() == [30, 38, 3, 35, 25]
+
+
+def test_a_flag_on_whole_lives_is_refused_where_it_cannot_part_them(repaired):
+    table, _ = repaired
+    with pytest.raises(InputError, match="does not show where lives end"):
+        load_fleet(table.assign(failed=~table.index.isin(range(70, 75))), failure="failed")
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_rows_that_come_late_or_again_are_no_restart(dated, logs):
+    table = logs.assign(unit="A")
+    if dated:
+        table["date"] = pd.date_range("2024-01-01", periods=len(table))
+    last_life = table[-52:]
+    untidy = pd.concat([table.drop(last_life.index[3:5]), last_life[3:5], last_life[:11]])
+    assert load_fleet(untidy, restarts=True).fingerprint == load_fleet(table, restarts=True).fingerprint
+
+
+def test_a_meter_may_stand_still_but_not_run_back(repaired):
+    table, end = repaired
+    failures = table.loc[end, ["machine", "date"]]
+    meter = 20 * table.groupby("machine").cumcount()
+    idle = load_fleet(table.assign(hours=meter.mask(table.index == 5, 80)), events=failures, time="hours")
+    assert (idle.lengths[0], sum(idle.reading.dropped.values())) == (29, 1)
+    with pytest.raises(InputError, match="row 7: the meter is lower than on the date before"):
+        load_fleet(table.assign(hours=meter.mask(table.index == 5, 9000)), events=failures, time="hours")
+
+
+@pytest.mark.parametrize(
+    ("logs_zone", "event", "rows"),
+    [
+        ("", "2024-01-02 05:00", 30),
+        ("+09:00", "2024-01-02 05:00", 30),
+        ("+09:00", "2024-01-01 20:00Z", 30),
+        ("", "2024-01-02 05:00-03:00", 30),
+        ("+09:00", "2024-01-02", 48),
+    ],
+)
+def test_events_without_a_zone_are_in_the_logs_local_time(logs_zone, event, rows, repaired):
+    table = repaired[0][:75]
+    hours = pd.date_range("2024-01-01", periods=75, freq="h").strftime(f"%Y-%m-%d %H:%M{logs_zone}")
+    later = "2024-01-03 22:00" + event[16:]
+    fleet = load_fleet(table.assign(date=hours), events=events(("A", event, "failure"), ("A", later, "failure")))
+    assert fleet.lengths[0] == rows
+
+
+def test_the_users_words_decide_in_any_column(repaired):
+    table, end = repaired
+    orders = table.loc[end, ["machine", "date"]].assign(cost=[1, 2, 3, 4])
+    by_code = load_fleet(table, events=orders.assign(art=[1, 2, 1, 1]), event_kinds={1: "failure", 2: "replacement"})
+    assert by_code.failed.tolist() == [True, False, False, True, True]
+
+    orders = orders.assign(type="corrective", status=["Closed", "Cancelled", "Closed", "Closed"])
+    with pytest.raises(InputError, match="'Cancelled=ignore'"):
+        load_fleet(table, events=orders)
+    assert load_fleet(table, events=orders, event_kinds="cancelled=ignore").lengths.tolist() == [30, 45, 35, 25]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"kind": "failure (false alarm)"}, "--event-kinds"),
+        ({"kind": "replacement", "reason": "failure"}, "may disagree"),
+        ({"reported": "2024-03-03"}, "--event-time"),
+        ({"date": "1900-01-01"}, "unknown one"),
+        ({"date": ["TBD", "2024-03-10", "2024-02-04", "2024-02-29"]}, "line 2: 'TBD'"),
+    ],
+)
+def test_doubtful_events_are_asked_about(change, message, repaired, tmp_path):
+    table, end = repaired
+    table.loc[end, ["machine", "date"]].assign(kind="failure").assign(**change).to_csv(tmp_path / "e.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        load_fleet(table, events=tmp_path / "e.csv")
+
+
+def test_a_spreadsheets_day_numbers_are_not_set_against_a_meter(repaired):
+    table = repaired[0].assign(run_hours=45_000 + 20 * repaired[0].groupby("machine").cumcount())
+    with pytest.raises(InputError, match="Save it as dates"):
+        load_fleet(table, events=events(("A", 45_321, "failure")))
+
+
+def test_events_far_from_the_logs_teach_nothing(repaired):
+    fleet = load_fleet(repaired[0], events=events(("A", "2025-06-01", "failure"), ("B", "2199-01-01", "preventive")))
+    assert (fleet.failed.tolist(), fleet.running.tolist()) == ([False, False], [False, True])
+
+
+def test_a_job_that_was_recorded_twice_is_pointed_out(repaired):
+    with pytest.warns(DataWarning, match="recorded twice"):
+        load_fleet(
+            repaired[0],
+            events=events(
+                ("A", "2024-01-30", "failure"), ("A", "2024-01-31", "replaced"), ("B", "2024-02-04", "failure")
+            ),
+        )
+
+
+def test_flags_beside_events(repaired):
+    table, end = repaired
+    a_day_later = table.loc[end, ["machine", "date"]].assign(date=lambda t: t["date"] + pd.Timedelta("1D"))
+    flagged = table.assign(failed=end)
+    with pytest.raises(InputError, match="marks a failure that the events lack"):
+        load_fleet(flagged, events=a_day_later[1:2].assign(kind="preventive"))
+    assert load_fleet(flagged, events=a_day_later, failure="failed").failed.tolist() == [True, True, False, True, True]

@@ -52,7 +52,7 @@ def read_frame(frame: pd.DataFrame, source: str, name: str, ledger: Ledger) -> T
             cells[heading] = pa.array(column).to_pandas(date_as_object=False)
         elif isinstance(column.dtype, pd.PeriodDtype):
             cells[heading] = column.dt.to_timestamp()
-        elif column.dtype.kind == "O" and column.dropna().head(1).map(pd.api.types.is_list_like).astype(bool).any():
+        elif column.dtype.kind == "O" and not all(map(pd.api.types.is_hashable, column.dropna().head(1))):
             ledger.left_out[heading] = _NOT_SCALARS
             del cells[heading]
 

@@ -16,7 +16,7 @@ from rul_predictors.settings.reading import PARTS, UNITS
 from rul_predictors.support.wording import listing
 
 _DATED_NAME = re.compile(
-    r"(?i)(19|20)\d\d[-_./]?[01]\d|\d\d[-_.]\d\d[-_.](19|20)\d\d|(?<![a-z])(day|week|month|part)[-_ ]?\d"
+    r"(?i)(19|20)\d\d[-_./]?[01]\d|\d\d[-_.]\d\d[-_.](19|20)\d\d|(?<![a-z])(day|week|month)[-_ ]?\d"
 )
 
 
@@ -59,7 +59,8 @@ def are_named_by_date(parts: list[str]) -> bool:
 def what_files_are(table: Table, clock: Clock | None, in_training: str | None) -> str:
     """Find whether files with no unit column are units or parts.
 
-    They are parts only if their names are dates, and each takes up where the last left off.
+    They are parts only if their names are dates, each takes up where the last left off, and most are alike in length.
+    Tests that ran in turn on one rig differ in length.
 
     Args:
         table: The rows of several files.
@@ -74,8 +75,12 @@ def what_files_are(table: Table, clock: Clock | None, in_training: str | None) -
     """
     has_dated_names = are_named_by_date(table.parts)
     follow_on = clock is not None and _follow_on(table, np.zeros(len(table), int), clock, has_dated_names)
-    if has_dated_names == follow_on:
-        return PARTS if follow_on else UNITS
+    if not has_dated_names and not follow_on:
+        return UNITS
+    rows = np.bincount(table.part)
+    are_alike = len(rows) <= 2 or np.mean(np.abs(rows - np.median(rows)) <= 0.07 * np.median(rows)) >= 0.5
+    if has_dated_names and follow_on and are_alike:
+        return PARTS
     if in_training is None:
         raise _question(table, has_dated_names)
     return in_training

@@ -115,4 +115,5 @@ def _as_grid(texts: Sequence[str], pattern: str) -> tuple[set[str], set[str]]:
 
 
 def _is_like_a_machine(name: str) -> bool:
-    return re.search(r"[^\W\d].*\d", name) is not None or names.is_named(name, rf"({names.THINGS}) \w")
+    is_numbered = name[0].isalnum() and re.search(r"[^\W\d].*\d", name) is not None
+    return is_numbered or names.is_named(name, rf"({names.THINGS}) \w")

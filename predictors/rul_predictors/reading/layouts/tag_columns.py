@@ -51,8 +51,8 @@ def _may_hold_tags(table: Table, name: str, request: Request) -> bool:
         return False
     says_tag = names.is_named(name, "tag.*") or request.options.name_pattern is not None
     has_unit = request.options.unit is not None or find_unit_beside(table, name, request) or len(table.parts) > 1
-    are_logged_together = rows_by_tag.nunique() == 1
-    return bool(says_tag or has_unit or are_logged_together or suggest_name_pattern(_distinct(table, name)))
+    are_logged_together = 2 * rows_by_tag.nunique() <= len(rows_by_tag)  # One machine's tags have as many rows each.
+    return bool(says_tag or has_unit or are_logged_together)
 
 
 def _distinct(table: Table, name: str) -> list[str]:
