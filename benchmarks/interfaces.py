@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -81,10 +83,12 @@ def reading() -> None:
     dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(narrow["time"], "h")
     number = narrow["unit"].astype(int)
     plant = narrow.assign(unit="P-" + narrow["unit"], time=dates, model=np.array(["AX200", "BX500"])[number % 2])
+    with_word = wide["sensor1"].round(3).astype(str).mask(wide.index == 5000, "ERR")
     tables = {
         "21 sensors": (wide, {}),
         "The same, with semicolons and decimal commas": (wide, {"sep": ";", "decimal": ","}),
         "The same, with its rows shuffled": (wide.sample(frac=1, random_state=0), {}),
+        "The same, with a stray word among its numbers": (wide.assign(sensor1=with_word), {}),
         "3 sensors": (narrow, {}),
         "3 sensors, dates and an attribute, in order of time": (plant.sort_values("time"), {}),
         "Time, tag and value": (plant.drop(columns="model")[:200_000].melt(["unit", "time"], var_name="tag"), {}),
@@ -95,10 +99,22 @@ def reading() -> None:
         for label, (table, dialect) in tables.items():
             table.to_csv(path, index=False, float_format="%.6g", **dialect)
             calls = partial(pd.read_csv, path, **dialect), partial(load_fleet, path)
-            theirs, ours = np.median([[seconds(call, 1) for call in calls] for _ in range(9)], axis=0)
-            inspect, _ = command(Path(folder), "inspect", path)
-            rows.append([label, f"{theirs:.2f}", f"{ours:.2f}", f"**{ours / theirs:.1f}×**", f"{inspect:.1f}"])
+            rows.append([label, *_beside_pandas(calls, path)])
+
+        files = Path(folder, "units")
+        files.mkdir()
+        for unit, history in narrow.groupby("unit"):
+            history.drop(columns="unit").to_csv(files / f"{unit}.csv", index=False, float_format="%.6g")
+        calls = lambda: pd.concat(map(pd.read_csv, files.iterdir())), partial(load_fleet, files)
+        rows.append(["3 sensors, in 3,000 files", *_beside_pandas(calls, files)])
     publish("speed.md", "reading", ["File", "`pandas.read_csv`", "`load_fleet`", "Ratio", "`rul inspect`"], rows)
+
+
+def _beside_pandas(calls: tuple[Callable[[], object], Callable[[], object]], path: Path) -> list[str]:
+    with warnings.catch_warnings(action="ignore"):  # Both warn of the stray word.
+        theirs, ours = np.median([[seconds(call, 1) for call in calls] for _ in range(9)], axis=0)
+    inspect, _ = command(path.parent, "inspect", path)
+    return [f"{theirs:.2f}", f"{ours:.2f}", f"**{ours / theirs:.1f}×**", f"{inspect:.1f}"]
 
 
 def scaling() -> None:

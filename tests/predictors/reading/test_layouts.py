@@ -280,3 +280,12 @@ def test_numbers_as_headings(logs, tmp_path):
     logs.pivot(index="cycle", columns="unit", values="vib").set_axis(range(101, 107), axis=1).to_csv(tmp_path / "a.csv")
     fleet = load_fleet(tmp_path / "a.csv", name_pattern="{unit}")
     assert (fleet.units[0], fleet.lengths.tolist()) == ("101", [40, 55, 33, 61, 47, 52])
+
+
+@pytest.mark.parametrize("title", ["", "Export\n"])
+def test_a_fault_in_one_of_many_files_has_its_own_line(title, logs, tmp_path):
+    logs.loc[logs["unit"].eq("P03") & logs["cycle"].eq(7), "cycle"] = np.nan
+    for unit, rows in by_unit(logs).items():
+        (tmp_path / f"{unit}.csv").write_text(title + rows.to_csv(index=False))
+    with pytest.raises(InputError, match=f"P03.csv, line {9 if title else 8}: the time"):
+        load_fleet(tmp_path)

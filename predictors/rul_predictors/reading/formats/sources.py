@@ -8,7 +8,8 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -22,7 +23,7 @@ from rul_predictors.errors import InputError
 from rul_predictors.reading.formats import limits
 from rul_predictors.reading.formats.frames import read_frame, read_parquet
 from rul_predictors.reading.formats.regular import Spelling
-from rul_predictors.reading.formats.text import decode, read_text
+from rul_predictors.reading.formats.text import decode, read_as_one, read_text
 from rul_predictors.reading.formats.workbooks import read_workbook
 from rul_predictors.reading.table import Ledger, Table
 from rul_predictors.support.wording import listing
@@ -54,7 +55,7 @@ class Source:
         sheet: The sheet that the user named.
         likely_sheet: A pattern for the name of the sheet to take, if none is named and several hold data.
         other_input: A file that is read apart, such as the events, and so is passed over in a folder.
-        spelling: If given, the numbers and dates of a single text file may be parsed as it is read.
+        spelling: If given, the numbers and dates of text files may be parsed as it is read.
     """
 
     ledger: Ledger
@@ -96,14 +97,15 @@ class Source:
             return self._read_folder(path)
         if path.suffix.lower() == ".zip":
             return self._read_zip(path)
-        return _join(self._read_file(partial(_read_bytes, path), str(path), _stem(path.name), str(path)), str(path))
+        content = self._unpack(partial(_read_bytes, path), str(path), str(path))
+        return _join(self._parse(content, str(path), _stem(path.name)), str(path))
 
     def _read_collection(self, data: Mapping[Any, Any] | list[Any] | tuple[Any, ...]) -> Table:
         is_dict = isinstance(data, Mapping)
         source = "the dict" if is_dict else LIST
         items = data.items() if isinstance(data, Mapping) else enumerate(data, 1)
         self.spelling = None
-        tables = []
+        tables, rows = [], 0
         for key, item in items:
             if not isinstance(item, pd.DataFrame | str | os.PathLike):
                 raise InputError(f"{source} must hold DataFrames or paths, but {key!r} is {type(item).__name__}")
@@ -111,7 +113,8 @@ class Source:
             if len(table.parts) == 1 and (is_dict or isinstance(item, pd.DataFrame)):
                 table = replace(table, parts=[str(key)])
             tables.append(table)
-            _check_total(tables, source)
+            rows += len(table)
+            limits.check_size(source, rows, table.cells.shape[1])
         if not tables:
             raise InputError(f"{source} is empty")
         return _join(tables, source)
@@ -156,39 +159,62 @@ class Source:
     def _read_files(self, files: dict[str, Callable[[], bytes]], source: str) -> Table:
         # A file's short name is its path within the folder that they all share.
         shared = os.path.commonpath([PurePosixPath("/", name).parent for name in files])
-        tables = []
-        for name, read_bytes in files.items():
-            short_name = _stem(PurePosixPath("/", name).relative_to(Path(shared).as_posix()).as_posix())
-            tables += self._read_file(read_bytes, f"{source}/{name}", short_name, source)
-            _check_total(tables, source)
+        labels = [f"{source}/{name}" for name in files]
+        names = [_stem(PurePosixPath("/", name).relative_to(Path(shared).as_posix()).as_posix()) for name in files]
+        contents = [self._unpack(read, label, source) for read, label in zip(files.values(), labels, strict=True)]
+        are_text = self.sheet is None and all(map(_is_text_file, labels))
+        if are_text and (table := read_as_one(contents, source, self.spelling)) and len(set(names)) == len(names):
+            return replace(table, parts=names, labels=labels)
+
+        # The columns of several files must have the same types, so those stay as text until they are joined.
+        self.spelling = None
+        tables, rows = [], 0
+        for data, label, name in zip(contents, labels, names, strict=True):
+            for table in self._parse(data, label, name):
+                tables.append(table)
+                rows += len(table)
+                limits.check_size(source, rows, table.cells.shape[1])
         if any(len(table) for table in tables):
             if empty := [table.source for table in tables if len(table) == 0]:
                 self.ledger.note(f"no rows in {listing(empty, 5)}")
             tables = [table for table in tables if len(table)]
         return _join(tables, source)
 
-    def _read_file(self, read_bytes: Callable[[], bytes], label: str, name: str, source: str) -> list[Table]:
+    def _unpack(self, read_bytes: Callable[[], bytes], label: str, source: str) -> bytes:
+        """Return a file's content, which for text is in UTF-8."""
         _check_format(label)
-        suffix = Path(label).suffix.lower()
-        try:
+        with _reading(label):
             data = read_bytes()
-            if suffix == ".gz":
+            if label.lower().endswith(".gz"):
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.MAX_BYTES + 1)
             self._bytes += len(data)
             limits.check_bytes(source, self._bytes)
-            if suffix in _PARQUET:
-                return [read_parquet(data, label, name, self.ledger)]
-            if suffix in _WORKBOOK:
+            return decode(data, label, self.encoding, self.ledger) if _is_text_file(label) else data
+
+    def _parse(self, data: bytes, label: str, name: str) -> list[Table]:
+        with _reading(label):
+            if label.lower().endswith(_WORKBOOK):
                 return read_workbook(data, label, name, self.sheet, self.likely_sheet, self.ledger)
             if self.sheet is not None:
                 raise InputError(f"{label} is not a workbook, so it has no sheet {self.sheet!r}")
-            # The columns of several files must have the same types, so those stay as text until they are joined.
-            spelling = self.spelling if label == source else None
-            return [read_text(decode(data, label, self.encoding, self.ledger), label, name, spelling, self.ledger)]
-        except InputError:
-            raise
-        except _UNREADABLE as error:
-            raise InputError(f"{label} cannot be read: {str(error).strip()}") from None
+            if label.lower().endswith(_PARQUET):
+                return [read_parquet(data, label, name, self.ledger)]
+            return [read_text(data, label, name, self.spelling, self.ledger)]
+
+
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    """Turn what the libraries raise for a damaged file into an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _UNREADABLE as error:
+        raise InputError(f"{label} cannot be read: {str(error).strip()}") from None
+
+
+def _is_text_file(name: str) -> bool:
+    return not name.lower().endswith((*_PARQUET, *_WORKBOOK))
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -215,10 +241,6 @@ def _check_format(label: str) -> None:
     for suffixes, advice in _OTHER_FORMATS.items():
         if re.search(f"(?i){suffixes}$", label):
             raise InputError(f"{label} is {advice}")
-
-
-def _check_total(tables: list[Table], source: str) -> None:
-    limits.check_size(source, sum(len(table.line) for table in tables), tables[-1].cells.shape[1])
 
 
 def _join(tables: list[Table], source: str) -> Table:

@@ -120,6 +120,33 @@ def read_text(data: bytes, source: str, name: str, spelling: Spelling | None, le
     return table
 
 
+def read_as_one(files: list[bytes], source: str, spelling: Spelling | None) -> Table | None:
+    """Parse text files that have the same header in one go. For thousands of small files, that is far quicker.
+
+    Args:
+        files: Their contents, in UTF-8.
+        source: What messages call them all.
+        spelling: As for `read_text`.
+
+    Returns:
+        A table with a part for each, which is yet to be named. None if any has more than a header and its rows.
+    """
+    headers, bodies = zip(*(data.partition(b"\n")[::2] for data in files), strict=True)
+    bodies = tuple(body if body.endswith(b"\n") else body + b"\n" for body in bodies)
+    if len(set(headers)) > 1:
+        return None
+    ledger = Ledger()
+    try:
+        table = read_text(b"".join([headers[0], b"\n", *bodies]), source, source, spelling, ledger)
+    except (InputError, csv.Error, pa.ArrowException):  # Reading each file alone will give the right line.
+        return None
+    rows = np.array([body.count(b"\n") for body in bodies])
+    if ledger.notes or not table.has_header or len(table) != rows.sum():
+        return None
+    part = np.repeat(np.arange(len(files)), rows)
+    return replace(table, part=part, line=table.line - (np.cumsum(rows) - rows)[part])
+
+
 def _first_lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 

@@ -186,17 +186,18 @@ def _sort_without_repeats(table: Table, value: str, sensor: np.ndarray, keys: Lo
 
 def _begins_moment(machine: np.ndarray, times: np.ndarray, sensor: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:
     """Tell which rows begin a moment. A logger polls its tags one after another, so their times differ a little."""
+    gaps = np.diff(times, prepend=np.nan)
+    stands_apart = (np.diff(machine, prepend=-2) != 0) | is_faulty | np.append(True, is_faulty[:-1]) | np.isnan(gaps)
+    at_new_time = stands_apart | (gaps > 0)
+    if at_new_time.sum() * (sensor.max() + 1) == len(times):  # Every time has every tag, as in most exports.
+        return at_new_time
+
     rows = pd.DataFrame({"machine": machine, "sensor": sensor, "time": times})
     intervals = rows.groupby(["machine", "sensor"])["time"].diff().groupby([machine, sensor]).median()
     shortest_interval = intervals.groupby(level=0).min().reindex(machine).fillna(0).to_numpy()
-
-    gaps = np.diff(times, prepend=np.nan)
-    stands_apart = (np.diff(machine, prepend=-2) != 0) | is_faulty | np.append(True, is_faulty[:-1]) | np.isnan(gaps)
     begins = stands_apart | (gaps > _MOMENT * shortest_interval)
 
     # If a tag comes twice in one such stretch, it is no single moment, and its rows keep their own times.
-    if not (gaps[~begins] > 0).any():
-        return begins
     stretch = np.cumsum(begins)
     has_tag_twice = np.bincount(stretch, weights=rows.assign(stretch=stretch).duplicated(["stretch", "sensor"])) > 0
     return begins | (has_tag_twice[stretch] & (gaps > 0))
