@@ -18,6 +18,7 @@ ROWS = "rows"  # The `time_unit` of a fleet that has no time column.
 DAYS = "days"  # The `time_unit` of a fleet that is logged by date.
 
 _MIN_FAILED_UNITS = 3
+_MAX_LIFE = 10**9  # In sampling steps.
 _CUT_AT_TENTHS = (3, 4, 5, 6, 7, 8, 9)
 
 
@@ -187,6 +188,11 @@ class Fleet:
             raise InputError(f"{self.name}: no unit has failed, so there is no life to learn from")
         durations = self.remaining[self.first_rows]
         median = float(np.median(durations[self.failed]))
+        if median / self.step > _MAX_LIFE:
+            raise InputError(
+                f"{self.name}: a usual life lasts {median:g} {self.time_unit} in steps of {self.step:g}, which is past "
+                f"the limit of {_MAX_LIFE:,} steps. Is a time mistyped?"
+            )
         return round(median / self.step + 1, 3)
 
     @cached_property

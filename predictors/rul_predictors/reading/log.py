@@ -57,8 +57,8 @@ class Log:
         )
 
     def machine_at(self, row: int) -> str:
-        """Name a row's machine."""
-        return self.machines[self.machine[row]]
+        """Name a row's machine. The name is empty if it has none."""
+        return self.machines[self.machine[row]] if self.machine[row] >= 0 else ""
 
     def say_keys(self) -> str:
         """Say which columns were taken as the unit and the time, for a message about rows that do not fit them."""

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rul_predictors import load_fleet
+from rul_predictors import InputError, load_fleet
+from rul_predictors.fleets import default_point
 
 
 def test_cutting_twice_adds_up_the_truth(fleet):
@@ -27,3 +28,10 @@ def test_a_frame_reads_back_as_the_same_fleet(fleet):
     read = load_fleet(part_running.to_frame())
     assert read.failed.tolist() == [True, False, True]
     np.testing.assert_array_equal(read.table[list(read.sensors)], part_running.table[list(fleet.sensors)])
+
+
+def test_a_mistyped_time_that_makes_lives_endless_is_refused(fleet):
+    table = fleet.to_frame()
+    table.loc[fleet.last_rows, "time"] = 1e99
+    with pytest.raises(InputError, match="past the limit"):
+        default_point(load_fleet(table, failure="none"))

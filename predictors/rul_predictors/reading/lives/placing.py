@@ -82,7 +82,7 @@ def _without_future(events: Events, calendar: Clock, ledger: Ledger) -> Events:
     if calendar.kind != DATES:
         return events
     now = pd.Timestamp.now("UTC").timestamp() * 10**6
-    is_future = events.clock.values > max(now, np.nanmax(calendar.values)) + DAY
+    is_future = events.clock.values > np.fmax.reduce(calendar.values, initial=now) + DAY
     if is_future.any():
         ledger.note(f"passed over {counted(is_future.sum(), 'event')} in the future")
     return events.take(np.flatnonzero(~is_future))
