@@ -3,7 +3,25 @@
 from collections import defaultdict
 
 from rul_predictors.fleets.schema import LEFT_OUT, Reading, Role
-from rul_predictors.support.wording import listing
+from rul_predictors.support.wording import counted, listing
+
+
+def describe_size(lives_by_end: dict[str, int], machines: int | None, rows: int) -> str:
+    """Say how much a fleet holds.
+
+    Args:
+        lives_by_end: How many lives ended in each way.
+        machines: How many machines they belong to, or None if each has one.
+        rows: The number of rows.
+
+    Returns:
+        Such as "3 lives of 2 machines (1 failed, 2 running), 7 rows".
+    """
+    lives = counted(sum(lives_by_end.values()), "life", "lives")
+    if machines is not None:
+        lives += f" of {counted(machines, 'machine')}"
+    ends = ", ".join(f"{count:,} {end}" for end, count in lives_by_end.items() if count)
+    return f"{lives} ({ends}), {counted(rows, 'row')}"
 
 
 def describe_reading(roles: dict[str, Role], reading: Reading) -> list[str]:

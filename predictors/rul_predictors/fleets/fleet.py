@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rul_predictors.errors import InputError
-from rul_predictors.fleets.description import describe_reading
+from rul_predictors.fleets.description import describe_reading, describe_size
+from rul_predictors.fleets.folding import deal_into_folds
 from rul_predictors.fleets.schema import Reading, Role, Schema
-from rul_predictors.support.wording import counted
 
 ROWS = "rows"  # The `time_unit` of a fleet that has no time column.
 DAYS = "days"  # The `time_unit` of a fleet that is logged by date.
@@ -123,7 +123,7 @@ class Fleet:
 
     @cached_property
     def machine_of_unit(self) -> np.ndarray:
-        """Each unit's machine, numbered from 0. Copies of one unit count as machines of their own. Shape (units,)."""
+        """Each unit's machine, numbered from 0. If no machine has several lives, each unit is one. Shape (units,)."""
         if self.machines == self.units:
             return np.arange(len(self))
         return pd.factorize(np.array(self.machines, object))[0]
@@ -218,12 +218,9 @@ class Fleet:
             A few lines: its lives and how they ended, each column's use, and the rows that were dropped and why.
         """
         ends = {"failed": self.failed, "replaced as planned": self.replaced, "running": self.running}
-        outcomes = ", ".join(f"{units.sum():,} {end}" for end, units in ends.items() if units.any())
-        size = counted(len(self), "life", "lives")
-        if self.machines != self.units:
-            size += f" of {counted(len(set(self.machines)), 'machine')}"
-        headline = f"{self.name}: {size} ({outcomes}), {counted(len(self.time), 'row')}"
-        return "\n  ".join([headline, *describe_reading(self.roles, self.reading)])
+        n_machines = None if self.machines == self.units else len(set(self.machines))
+        size = describe_size({end: int(units.sum()) for end, units in ends.items()}, n_machines, len(self.time))
+        return "\n  ".join([f"{self.name}: {size}", *describe_reading(self.roles, self.reading)])
 
     def labels(self, cap: float | None = None) -> np.ndarray:
         """Give each row its piecewise RUL: 0 at failure, and never above the cap.
@@ -375,20 +372,9 @@ class Fleet:
             InputError: If fewer than 3 units have failed.
         """
         self.check_enough_failures()
-        group = self.groups
-        has_failed = np.bincount(group, weights=self.failed) > 0
-        rows = np.bincount(group, weights=self.lengths)
-        count = min(count, int(has_failed.sum()))
-        rng = np.random.default_rng(seed)
-
-        # Line the machines up: failed before running, then short before long, with ties in random order.
-        order = np.lexsort((rng.random(len(rows)), rows, ~has_failed))
-        place_in_line = np.argsort(order)
-
-        # Deal them out like cards. Each round gives one machine to each fold, in a new random order.
-        rounds = np.tile(np.arange(count), (len(rows) // count + 1, 1))
-        dealt = rng.permuted(rounds, axis=1).ravel()
-        return dealt[place_in_line][group]
+        has_failed = np.bincount(self.groups, weights=self.failed) > 0
+        rows = np.bincount(self.groups, weights=self.lengths)
+        return deal_into_folds(has_failed, rows, count, seed)[self.groups]
 
     def to_frame(self) -> pd.DataFrame:
         """Write the fleet as one long table, which `load_fleet` reads back.

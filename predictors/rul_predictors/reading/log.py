@@ -46,6 +46,12 @@ class Log:
         """All the other columns."""
         return self.table.cells.drop(columns=list(self.keys))
 
+    @property
+    def machine_offsets(self) -> np.ndarray:
+        """Once the log is sorted, each machine's first row, and then the number of rows."""
+        changes = np.flatnonzero(self.machine[1:] != self.machine[:-1]) + 1
+        return np.concatenate([[0], changes, [len(self)]])
+
     def take(self, rows: np.ndarray) -> Self:
         """Pick some of the rows, by their positions."""
         return replace(

@@ -11,6 +11,7 @@ from pandas.api import types
 
 from rul_predictors.errors import InputError
 from rul_predictors.reading.table import TEXT, Ledger, Table, as_labels
+from rul_predictors.support.indexing import every_nth
 
 MISSING = ["", "na", "n/a", "nan", "null", "none", "nat", "-", "--", "?", "#n/a", "#div/0!", "#value!", "#num!"]
 
@@ -84,8 +85,8 @@ def parse_numbers(
 
 
 def _sample(column: pd.Series) -> pd.Series:
-    """Return evenly spaced cells that are not missing. The spacing is odd, so that it does not keep to one tag."""
-    sample = _tidy(column.iloc[:: len(column) // _SAMPLE | 1]).dropna()
+    """Return evenly spaced cells that are not missing."""
+    sample = _tidy(column.iloc[every_nth(len(column), _SAMPLE)]).dropna()
     if len(sample) < _SAMPLE / 100 and len(column) > _SAMPLE:  # The few values may lie between those cells.
         return _tidy(column.drop_duplicates()).dropna()
     return sample

@@ -13,6 +13,7 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.support.wording import listing
 
 TEXT = pd.StringDtype("pyarrow")
+_MAY_BE_UNTIDY = "^ | $|  |[^ -~]|^$"  # A space at either end, two spaces, anything but printable ASCII, or nothing.
 
 
 @dataclass(frozen=True)
@@ -247,7 +248,7 @@ def as_labels(column: pd.Series) -> pd.Series:
         distinct = distinct.astype("int64")
 
     text = pd.Series(distinct).astype(TEXT)
-    if not text.str.contains("^ | $|  |[^ -~]|^$").any() and pd.api.types.is_string_dtype(distinct):
+    if not text.str.contains(_MAY_BE_UNTIDY).any() and pd.api.types.is_string_dtype(distinct):
         labels = pd.Categorical.from_codes(codes, pd.Index(text), validate=False)
     else:
         text = text.str.normalize("NFC").str.replace("[\\s\u00a0\u202f]+", " ", regex=True).str.strip()

@@ -30,3 +30,17 @@ def chunks(count: int, size: int) -> list[slice]:
         The slices, in order.
     """
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def every_nth(length: int, wanted: int) -> slice:
+    """Thin a long column to about a given size. The stride is odd, so that rows which alternate are not half missed.
+
+    Args:
+        length: Its number of rows.
+        wanted: About how many to keep.
+
+    Returns:
+        The slice that does so.
+    """
+    stride = length // wanted
+    return slice(0, length, stride if stride % 2 else stride + 1)

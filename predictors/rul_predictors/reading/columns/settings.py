@@ -5,6 +5,7 @@ import pandas as pd
 
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.signals.conditions import explained_variance, find_levels, level_codes
+from rul_predictors.support.indexing import every_nth
 
 _SAMPLE_ROWS = 20_000
 _MIN_ROWS = 100
@@ -22,7 +23,7 @@ def follows_wear(fleet: Fleet, column: pd.Series) -> bool:
     Returns:
         Whether its level tells much of how far through its log a row is.
     """
-    rows = np.arange(0, len(column), len(column) // _SAMPLE_ROWS | 1)
+    rows = np.arange(len(column))[every_nth(len(column), _SAMPLE_ROWS)]
     levels = find_levels(column.iloc[rows])
     if not levels:
         return False

@@ -80,7 +80,7 @@ def read_text(data: bytes, source: str, name: str, spelling: Spelling | None, le
     lines = [line for line in islice(_first_lines(data), HEAD) if line.strip()]
     if not lines:
         raise InputError(f"{source} is empty")
-    ends_with_a_line = data.endswith((b"\n", b"\r"))
+    ends_with_newline = data.endswith((b"\n", b"\r"))
     delimiter = _find_delimiter([line.rstrip("\r\n") for line in lines])
     if delimiter == _SPACES:
         data = b"\n".join([b" ".join(line.split()) for line in data.splitlines()])
@@ -112,10 +112,9 @@ def read_text(data: bytes, source: str, name: str, spelling: Spelling | None, le
         header = header._replace(names=["", *header.names])
     table = name_columns(grid, header, ledger)
     blame_shifted_rows(table, grid.cells, widths, len(header.names) or usual_width, ledger)
-    is_cut_off = (
-        not ends_with_a_line and widths[-1] < widths[header.first : -1].min(initial=widths[-1] + 1) and len(table) > 1
-    )
-    if is_cut_off and table.line[-1] == len(widths):
+    ends_in_data = len(table) > 1 and table.line[-1] == len(widths)
+    last_is_shortest = (widths[-1] < widths[header.first : -1]).all()
+    if ends_in_data and last_is_shortest and not ends_with_newline:
         ledger.blame(table, np.array([len(table) - 1]), "the file ends in the middle of this line; remove or mend it")
     return table
 

@@ -10,6 +10,7 @@ from rul_predictors.reading.lives.criteria import FALSE_WORDS, TRUE_WORDS, write
 from rul_predictors.reading.lives.cuts import find_runs, stretch_of
 from rul_predictors.reading.lives.wear import Wear
 from rul_predictors.reading.table import is_text
+from rul_predictors.support.indexing import every_nth
 from rul_predictors.support.wording import listing
 
 _MOST_VALUES = 12  # A mark has few values.
@@ -58,7 +59,8 @@ def find_suspects(readings: pd.DataFrame, columns: list[str], offsets: np.ndarra
     suspects = []
     for name in columns:
         column = readings[name]
-        if names.is_named(name, names.ANSWER) or column.iloc[:: len(column) // 200 | 1].nunique() > _MOST_VALUES:
+        sample = column.iloc[every_nth(len(column), 200)]
+        if names.is_named(name, names.ANSWER) or sample.nunique() > _MOST_VALUES:
             continue
         codes, values = pd.factorize(column, use_na_sentinel=False)
         if 1 < len(values) <= _MOST_VALUES and (is_text(column) or column.dtype == float):

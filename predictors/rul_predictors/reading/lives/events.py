@@ -111,11 +111,13 @@ def read_events(saved: Table, log: Log, request: Request, ledger: Ledger) -> Eve
 
 
 def _has_only_date(column: pd.Series, clock: Clock) -> np.ndarray:
-    """Midnight is a real time only if it is written out, in a table where other events have other times."""
+    """Tell which events have no time of day: all if all are at midnight, and otherwise those written without one."""
     local_times = clock.values if clock.zone_offsets is None else clock.values + clock.zone_offsets
-    is_midnight = local_times % DAY == 0
-    if (is_midnight | np.isnan(local_times)).all() or not is_text(column):
-        return is_midnight & is_midnight[~np.isnan(local_times)].all()
+    is_known = ~np.isnan(local_times)
+    if (local_times[is_known] % DAY == 0).all():
+        return is_known
+    if not is_text(column):
+        return np.zeros(len(column), bool)
     return ~as_text(column).str.contains(":").to_numpy(bool, na_value=True)
 
 

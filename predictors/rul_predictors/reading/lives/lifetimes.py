@@ -23,19 +23,7 @@ def refuse_lifetimes(log: Log) -> None:
     one_row_each = len(log.machines) == len(log)
     if len(log) < _MIN_ROWS or not (one_row_each or len(log.machines) == 1):
         return
-    cells = log.table.cells
-    has_lifetimes = bool(names.matching(cells, f"{names.WHOLE_LIFE}|duration")) and (
-        one_row_each or not log.schema.time
-    )
-    keeps_failing = False
-    for name in names.matching(cells, f"{names.FAILED}|censor(ed)?|dead|death|{names.STATUS}"):
-        states = read_states(cells[name])
-        if states is not None:
-            is_failed = states == FAILED
-            keeps_failing |= min(is_failed.mean(), 1 - is_failed.mean()) > 0.1 and (
-                one_row_each or np.mean(np.diff(is_failed) != 0) > 0.15
-            )
-    if keeps_failing or (has_lifetimes and one_row_each) or (has_lifetimes and _jumps_about(log)):
+    if _has_mixed_outcomes(log, one_row_each) or _has_lifetimes(log, one_row_each):
         raise InputError(
             f"{log.table.source} has one row for each unit, so these are lifetimes, not histories. Remaining life is "
             "learnt from how each unit's readings change over time. For lifetimes alone, use a survival model, such "
@@ -43,8 +31,25 @@ def refuse_lifetimes(log: Log) -> None:
         )
 
 
-def _jumps_about(log: Log) -> bool:
-    """Tell whether the column of lifetimes changes from row to row, as it would not in one unit's log."""
-    name = names.matching(log.table.cells, f"{names.WHOLE_LIFE}|duration")[0]
-    column = log.table.cells[name]
-    return column.dtype == float and not column.is_monotonic_increasing and not column.is_monotonic_decreasing
+def _has_mixed_outcomes(log: Log, one_row_each: bool) -> bool:
+    """Tell whether many rows say "failed" and many do not. In what seems to be one log, they must also alternate."""
+    for name in names.matching(log.table.cells, f"{names.FAILED}|censor(ed)?|dead|death|{names.STATUS}"):
+        states = read_states(log.table.cells[name])
+        if states is None:
+            continue
+        is_failed = states == FAILED
+        is_mixed = min(is_failed.mean(), 1 - is_failed.mean()) > 0.1
+        alternates = np.mean(np.diff(is_failed) != 0) > 0.15
+        if is_mixed and (one_row_each or alternates):
+            return True
+    return False
+
+
+def _has_lifetimes(log: Log, one_row_each: bool) -> bool:
+    """Tell whether a column is named like a lifetime. In what seems to be one log, it must also go up and down."""
+    found = names.matching(log.table.cells, f"{names.WHOLE_LIFE}|duration")
+    if not found:
+        return False
+    column = log.table.cells[found[0]]
+    jumps_about = column.dtype == float and not column.is_monotonic_increasing and not column.is_monotonic_decreasing
+    return one_row_each or (jumps_about and not log.schema.time)

@@ -78,9 +78,7 @@ def _check_flags_against_events(log: Log, columns: list[str], cuts: Cuts, ledger
     for name in columns:
         states = criteria.read_states(log.table.cells[name])
         if states is not None:
-            firsts, _ = find_runs(
-                states == FAILED, np.append(np.flatnonzero(np.diff(log.machine, prepend=-2)), len(log))
-            )
+            firsts, _ = find_runs(states == FAILED, log.machine_offsets)
             fault = (
                 f"column {name!r} marks a failure that the events lack. To believe both, pass failure={name!r} "
                 "(--failure); to believe the events alone, name it in ignore= (--ignore)"
@@ -121,16 +119,11 @@ def _read_known_mark(log: Log, offsets: np.ndarray, request: Request, ledger: Le
     """Read the model's mark. Logs of units in service may well lack it, and then nothing says that any has failed."""
     known = request.schema
     text = str(known.failure)
-    if log.table.find(text) is None:
-        try:
-            is_there = set(criteria.columns_in(text, log.table.source)) <= set(log.table.names)
-        except InputError:  # It is the name of a column, and one that no condition could be.
-            is_there = False
-        if not is_there:
-            if known.several_lives:
-                ledger.warn(f"{log.table.source} lacks the mark of failure ({text}), so each log is taken as one life")
-            return None
     column = log.table.find(text)
+    if column is None and not _has_columns_of(text, log):
+        if known.several_lives:
+            ledger.warn(f"{log.table.source} lacks the mark of failure ({text}), so each log is taken as one life")
+        return None
     if column is None or criteria.read_states(log.table.cells[column]) is not None:
         return _read_mark(text, log, offsets, known.failure_kind)
 
@@ -146,6 +139,13 @@ def _read_known_mark(log: Log, offsets: np.ndarray, request: Request, ledger: Le
     states = criteria.read_states(cells.mask(is_unclear))
     assert states is not None, "only understood cells are left"
     return Mark(column, known.failure_kind or FLAG, [column], np.where(is_unclear, OPEN, states))
+
+
+def _has_columns_of(condition: str, log: Log) -> bool:
+    try:
+        return set(criteria.columns_in(condition, log.table.source)) <= set(log.table.names)
+    except InputError:  # It is no condition, but the name of a column, such as "has failed".
+        return False
 
 
 def _find_clear_mark(log: Log, columns: list[str], offsets: np.ndarray, ledger: Ledger) -> Mark | None:

@@ -24,7 +24,9 @@ def find_row_numbers(log: Log) -> list[str]:
     """
     found = []
     for name, column in log.readings.items():
-        head = column.to_numpy()[:100] if column.dtype == float else np.array([np.nan])
+        if column.dtype != float:
+            continue
+        head = column.to_numpy()[:100]
         if (head % 1 != 0).any() or len(set(head)) < len(head):
             continue
         steps = np.diff(column.to_numpy())
@@ -54,7 +56,7 @@ def put_in_order(log: Log, row_numbers: list[str], ledger: Ledger) -> tuple[Log,
         as_logged = np.argsort(log.machine.astype(np.min_scalar_type(-len(log.machines) - 1)), kind="stable")
     else:
         as_logged = np.lexsort((log.calendar.values, log.machine))
-    begins = np.diff(log.machine[as_logged], prepend=-2) != 0
+    begins = np.append(True, np.diff(log.machine[as_logged]) != 0)
     if log.schema.restarts:
         begins |= find_restarts(log, as_logged, readings, ledger)
     stretch = np.empty(len(log), int)

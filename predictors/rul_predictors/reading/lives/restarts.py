@@ -27,7 +27,7 @@ def find_restarts(log: Log, rows: np.ndarray, readings: pd.DataFrame, ledger: Le
     if not log.schema.time:
         raise InputError(f"{log.table.source}: restarts needs a clock, and none was found; name it with time= (--time)")
     times, machine = log.clock.values[rows], log.machine[rows]
-    is_first = np.diff(machine, prepend=-2) != 0
+    is_first = np.append(True, np.diff(machine) != 0)
     before = np.roll(times, 1)
     falls = (times < before) & ~is_first
 

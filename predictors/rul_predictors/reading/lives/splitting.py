@@ -107,6 +107,6 @@ def _name_lives(machines: list[str], is_latest: np.ndarray) -> tuple[str, ...]:
 
 
 def _last_seen(log: Log, cuts: Cuts) -> dict[str, object]:
-    last_rows = np.append(np.flatnonzero(log.machine[1:] != log.machine[:-1]), len(log) - 1)
+    last_rows = log.machine_offsets[1:] - 1
     rows = last_rows[cuts.after_failure[last_rows] & ~cuts.set_aside[last_rows]]
     return {log.machine_at(row): time for row, time in zip(rows, log.clock.take(rows).as_logged(), strict=True)}
