@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from rul_predictors import metrics
 from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.explanation import Explanation, explain
+from rul_predictors.fitting import fit_model
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.fleets.lattice import check_point
 from rul_predictors.forecasts import forecast
-from rul_predictors.model import Model, fit_model
+from rul_predictors.model import Model
 from rul_predictors.reading.loading import Data, load_fleet
 from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
 from rul_predictors.signals.checks import check_like_training
 from rul_predictors.storage import load_model, save_model
-from rul_predictors.support.arguments import check_cap, check_whole
+from rul_predictors.support.arguments import check_cap, check_level, check_times, check_whole
 from rul_predictors.support.runtime import find_device
 
 if TYPE_CHECKING:
@@ -30,8 +32,9 @@ if TYPE_CHECKING:
 class RULPredictor:
     """Predicts each unit's remaining useful life (RUL), with an interval, from its sensors' history.
 
-    It is an ensemble of CNN-LSTM networks and randomised trees. RUL is in the fleet's own unit of time. Wherever a
-    method takes `data`, that is a `Fleet` or anything that `load_fleet` reads, such as a path or a DataFrame.
+    It is an ensemble of CNN-LSTM networks, randomised trees and a Gaussian process, which gives each unit a survival
+    curve. RUL, intervals and risks are all read from that, in the fleet's own unit of time. Wherever a method takes
+    `data`, that is a `Fleet` or anything that `load_fleet` reads, such as a path or a DataFrame.
 
     It follows scikit-learn: the constructor only stores its arguments, `fit` checks them, and `sklearn.base.clone`
     gives an unfitted copy.
@@ -138,8 +141,7 @@ class RULPredictor:
         seed = check_whole("seed", self.seed, least=0)
         device = find_device(self.device)
         rul_cap = None if self.rul_cap is None else check_cap(self.rul_cap)
-        if not 0 < self.level < 1:
-            raise InputError(f"level must lie between 0 and 1; got {self.level}")
+        level = check_level(self.level)
 
         fleet = load_fleet(data)
         window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
@@ -150,7 +152,7 @@ class RULPredictor:
             window=window,
             n_neighbors=n_neighbors,
             rul_cap=rul_cap or fleet.rul_cap,
-            level=self.level,
+            level=level,
             seed=seed,
             device=device,
             in_service=in_service,
@@ -174,12 +176,15 @@ class RULPredictor:
 
     @property
     def held_out(self) -> pd.DataFrame:
-        """After `fit`, predictions for training units by networks and trees that never saw them.
+        """Predictions over the whole lives of the training units, each by a model that never saw its machine.
 
-        The columns are `unit`, `time`, `rul`, `lower`, `upper` and `truth`. Unlike that of `compare`, this truth is
-        held at the cap. The table is empty before `fit`, and after `load`.
+        The columns are `unit`, `time`, `rul`, `lower`, `upper`, `truth`, `lasted`, `failed` and `fold`. `lasted` is the
+        time to the unit's end, and `failed` says whether that was a failure. `truth` is the RUL held at the cap, and is
+        NaN where it is not yet known. The table is saved with the model, and is empty before `fit`.
         """
-        return self._model.held_out if hasattr(self, "_model") else pd.DataFrame()
+        if not hasattr(self, "_model"):
+            return pd.DataFrame()
+        return self._model.held_out_table()
 
     # Predicting.
 
@@ -197,11 +202,15 @@ class RULPredictor:
         """
         return load_fleet(data, split="test", like=self.model.schema, **options)
 
-    def predict(self, data: Data, **options: Any) -> pd.DataFrame:
+    def predict(
+        self, data: Data, *, horizon: float | None = None, level: float | None = None, **options: Any
+    ) -> pd.DataFrame:
         """Predict the RUL of each machine's current life, at its last row.
 
         Args:
             data: The logs of the machines in service. A C-MAPSS name means its test set.
+            horizon: Adds a column `risk`: the chance of failing within this time from the last row.
+            level: The share of true values that the intervals should cover, if not that of the fit.
             **options: Arguments of `load_fleet`, such as `events`.
 
         Returns:
@@ -213,7 +222,29 @@ class RULPredictor:
         Raises:
             InputError: If the units were not logged as the training units were, or none can be predicted.
         """
-        return forecast(self.model, self.read(data, **options).current())
+        level = None if level is None else check_level(level)
+        times = None if horizon is None else check_times("horizon", horizon, most=1)
+        table, survival = forecast(self.model, self.read(data, **options).current(), level, times)
+        return table if horizon is None else table.assign(risk=1 - survival[:, 0])
+
+    def survival(self, data: Data, times: ArrayLike, **options: Any) -> pd.DataFrame:
+        """Give each machine's survival curve: its chance of lasting some times beyond its last row.
+
+        Args:
+            data: As for `predict`, whose `status` applies here too.
+            times: One or more times from 0 up, in the fleet's unit of time. They may pass the cap.
+            **options: Arguments of `load_fleet`, such as `events`.
+
+        Returns:
+            A row for each machine, indexed by `unit`, and a column for each time. A machine that has failed has 0, and
+            one that cannot be predicted has NaN.
+
+        Raises:
+            InputError: As for `predict`, or if a time is negative.
+        """
+        checked_times = check_times("times", times)
+        table, survival = forecast(self.model, self.read(data, **options).current(), times=checked_times)
+        return pd.DataFrame(survival, index=pd.Index(table["unit"]), columns=pd.Index(checked_times, name="time"))
 
     def history(self, data: Data, unit: str | int) -> pd.DataFrame:
         """Show what would have been predicted at each of one unit's rows.
@@ -226,7 +257,7 @@ class RULPredictor:
             One row for each of its rows: `time`, `rul`, `lower` and `upper`, in the fleet's unit of time.
         """
         one_unit = self._read_unit(data, unit)
-        table = self.model.predict(one_unit, rows=np.arange(len(one_unit.time)))
+        table = self.model.predict(one_unit, rows=np.arange(len(one_unit.time))).table
         table.insert(0, "time", one_unit.time)
         return table
 
@@ -268,7 +299,7 @@ class RULPredictor:
         if seen := self.model.count_training_units(scored):
             message = f"{fleet.name}: {seen} of {len(scored)} units were in the training data, so the error is too low"
             warnings.warn(message, DataWarning, stacklevel=2)
-        predicted = self.model.predict(cases, cases.last_rows)
+        predicted = self.model.predict(cases, cases.last_rows).table
         return pd.concat([pd.Series(cases.units, name="unit"), predicted], axis=1).assign(truth=cases.truth)
 
     def evaluate(self, data: Data) -> dict[str, float]:

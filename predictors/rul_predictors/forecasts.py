@@ -9,29 +9,36 @@ from rul_predictors.reading.lives.ordering import by_name
 from rul_predictors.signals.checks import check_like_training
 
 OK, FAILED, RENEWED, NOT_PREDICTED = "ok", "failed", "replaced, with no readings since", "not predicted"
-_BOUNDS = ["rul", "lower", "upper"]
 
 
-def forecast(model: Model, fleet: Fleet) -> pd.DataFrame:
+def forecast(
+    model: Model, fleet: Fleet, level: float | None = None, times: np.ndarray | None = None
+) -> tuple[pd.DataFrame, np.ndarray]:
     """Predict each unit at its last row.
 
     Args:
         model: The fitted model.
         fleet: The units, each in its current life.
+        level: As for `Model.predict`.
+        times: As for `Model.predict`.
 
     Returns:
-        The table that `RULPredictor.predict` describes.
+        The table that `RULPredictor.predict` describes, and each of its units' chance of lasting each of the times.
 
     Raises:
         InputError: If the units were not logged as the training units were.
     """
     checked = check_like_training(fleet, model.scaler)
-    predicted = model.predict(checked.usable, checked.usable.last_rows)
-    table = predicted.set_axis(checked.positions).reindex(range(len(fleet)))
+    predicted = model.predict(checked.usable, checked.usable.last_rows, level, times)
+    figures = predicted.table.join(pd.DataFrame(predicted.survival))  # The chances' columns are named 0, 1 and so on.
+    table = figures.set_axis(checked.positions).reindex(range(len(fleet)))
 
+    doubts = {int(checked.positions[case]): own for case, own in predicted.doubts.items()}
+    for unit, own in checked.doubts.items():
+        doubts[unit] = doubts.get(unit, []) + own
     status = np.full(len(fleet), OK, object)
-    for unit, doubts in checked.doubts.items():
-        status[unit] = "; ".join(doubts)
+    for unit, own in doubts.items():
+        status[unit] = "; ".join(own)
     for unit, fault in checked.refused.items():
         status[unit] = f"{NOT_PREDICTED}: {fault}"
 
@@ -41,14 +48,16 @@ def forecast(model: Model, fleet: Fleet) -> pd.DataFrame:
     is_renewed = fleet.replaced | failed_then_renewed
     status[has_failed] = FAILED
     status[is_renewed] = RENEWED
-    table.loc[has_failed, _BOUNDS] = 0.0
-    table.loc[is_renewed, _BOUNDS] = np.nan
+    table.loc[has_failed] = 0.0
+    table.loc[is_renewed] = np.nan
 
     table.insert(0, "unit", fleet.units)
     table["status"] = status
     table["age"] = np.where(is_renewed, np.nan, model.scaler.logged_ages(fleet) + fleet.unlogged)
     table["last_reading"] = _last_readings(fleet, has_failed)
-    return _with_unread(table, fleet.reading.unread)
+    table = _with_unread(table, fleet.reading.unread)
+    chances = list(range(predicted.survival.shape[1]))
+    return table.drop(columns=chances), table[chances].to_numpy(float)
 
 
 def _last_readings(fleet: Fleet, has_failed: np.ndarray) -> pd.Series:

@@ -1,26 +1,41 @@
-"""`Model`: all that a fit learns. `fit_model` makes one, and `RULPredictor` is the way that users reach both."""
+"""`Model`: all that a fit learns. `fitting.fit_model` makes one, and `RULPredictor` is the way that users reach both."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
-from rul_predictors import metrics
-from rul_predictors.ensemble.networks import Pretrained
+from rul_predictors.distribution.curves import Curves
+from rul_predictors.distribution.fixed_intervals import StoredIntervals
+from rul_predictors.ensemble.held_out import HeldOut
+from rul_predictors.ensemble.life import Cases, LifeModel
 from rul_predictors.ensemble.prediction import Ensemble
-from rul_predictors.ensemble.training import OutOfFold, train_ensemble
+from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.fleets.schema import Schema
-from rul_predictors.intervals import Calibration
-from rul_predictors.members.training_set import TrainingSet
-from rul_predictors.settings import EnsembleSettings, Recipe, TrainingSetSettings
-from rul_predictors.signals.checks import check_like_training
+from rul_predictors.settings import Recipe
+from rul_predictors.signals.faults import LogNorms
 from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
 from rul_predictors.signals.scaling import Scaler
-from rul_predictors.signals.windows import BASELINE_SHARE
 from rul_predictors.similarity.attention import SensorAttention
+from rul_predictors.statuses import find_doubts
 from rul_predictors.support.runtime import isolated
+
+
+class Predictions(NamedTuple):
+    """What a model says at N rows.
+
+    Attributes:
+        table: N rows of `rul`, `lower` and `upper`, in the fleet's unit of time.
+        survival: The chance of lasting each of the times that were asked about. Shape (N, times).
+        doubts: For some of the rows, by position, why their figures need care.
+    """
+
+    table: pd.DataFrame
+    survival: np.ndarray
+    doubts: dict[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -62,13 +77,13 @@ class Model:
         device: Where its networks are.
         schema: How the training table was read, so that later tables are read alike.
         scaler: The scaling of sensors and time.
+        norms: What the training logs were like, so that a faulty one can be told.
         attention: The sensor weights of Attention-DTW, or None for equal ones.
-        ensemble: The networks and trees.
-        calibration: The intervals.
-        late_calibration: The intervals for a unit whose log begins in mid-life.
+        ensemble: The networks, the trees and the Gaussian process.
+        life: What turns their estimates into survival curves. A model of format 1 has only intervals in its place.
         histories: The training units.
-        validation: The `rmse`, `mae`, `r2` and interval `width` on held-out training units.
-        held_out: The predictions behind those figures. It is not saved, so it is empty in a loaded model.
+        validation: The `rmse`, `mae`, `r2` and interval `width` on held-out training units, running ones too.
+        out_of_fold: The curves behind those figures, or None in a model of format 1.
     """
 
     recipe: Recipe
@@ -80,13 +95,13 @@ class Model:
     device: torch.device
     schema: Schema
     scaler: Scaler
+    norms: LogNorms
     attention: SensorAttention | None
     ensemble: Ensemble
-    calibration: Calibration
-    late_calibration: Calibration
+    life: LifeModel | StoredIntervals
     histories: TrainingHistories
     validation: dict[str, float]
-    held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
+    out_of_fold: HeldOut | None
 
     def scale(self, fleet: Fleet) -> ScaledFleet:
         """Scale units as the training units were scaled.
@@ -122,154 +137,84 @@ class Model:
         duplicates = duplicate_units(self.scaled_histories(), self.scale(fleet), fleet.last_rows)
         return int(np.count_nonzero(duplicates >= 0))
 
-    def predict(self, fleet: Fleet, rows: np.ndarray) -> pd.DataFrame:
-        """Predict the RUL at given rows, each from its unit's history up to then.
+    def predict(
+        self, fleet: Fleet, rows: np.ndarray, level: float | None = None, times: np.ndarray | None = None
+    ) -> Predictions:
+        """Predict at given rows, each from its unit's history up to then.
 
         Args:
             fleet: Units that `check_like_training` has found usable.
             rows: Shape (N,).
+            level: The share of true values that the intervals should cover, if not the model's own.
+            times: The times ahead to give the chance of lasting, in the fleet's unit of time. Shape (times,).
 
         Returns:
-            N rows of `rul`, `lower` and `upper`, in the fleet's unit of time.
-        """
-        with isolated():
-            scaled = self.scale(fleet)
-            predicted = self.ensemble.predict(scaled, rows)
+            The predictions.
 
-        # A log that begins after the time that the baseline covers has shown nothing of the unit when it was new.
-        first_ages = scaled.ages.cpu().numpy()[scaled.first_rows_of(rows)]
-        began_late = first_ages > 1 + BASELINE_SHARE * self.scaler.life
+        Raises:
+            InputError: If the model is of format 1, and is asked for chances or for another level.
+        """
+        level = level or self.level
+        steps_ahead = np.empty(0) if times is None else times / self.scaler.step
+        if isinstance(self.life, StoredIntervals) and (times is not None or level != self.level):
+            raise self._fit_again("survival curve" if times is not None else f"interval but at level {self.level:g}")
+
+        with isolated():
+            cases = self._cases(fleet, rows)
+            if isinstance(self.life, StoredIntervals):
+                outlook, survival = None, np.empty((len(rows), 0))
+                predicted = self.ensemble.estimate(cases.scaled, rows).rul
+                first_ages = cases.scaled.ages_at(cases.scaled.first_rows_of(rows))
+                bounds = self.life.bounds(predicted, first_ages > self.norms.first_age, self.ensemble.cap)
+            else:
+                outlook = self.life.outlook(self.ensemble, cases)
+                survival = outlook.curves.survival(steps_ahead)
+                bounds = outlook.curves.bounds(level, self.ensemble.cap)
+        return Predictions(self._in_fleets_time(bounds), survival, doubts=find_doubts(cases, outlook, self.scaler))
+
+    def held_out_table(self) -> pd.DataFrame:
+        """Read the figures off the out-of-fold curves.
+
+        Returns:
+            The table that `RULPredictor.held_out` describes.
+
+        Raises:
+            InputError: If the model is of format 1.
+        """
+        if self.out_of_fold is None:
+            raise self._fit_again("held-out predictions")
+        histories, rows = self.histories, self.out_of_fold.rows
+        units = np.searchsorted(histories.offsets, rows, side="right") - 1
+        end_times = histories.time[histories.offsets[1:] - 1] + histories.unlogged
+        lasted = end_times[units] - histories.time[rows]
+        failed = histories.failed[units]
         cap = self.rul_cap or np.inf
-        cap_in_steps = cap / self.scaler.step
-        in_steps = np.where(
-            began_late,
-            self.late_calibration.bounds(predicted, cap_in_steps),
-            self.calibration.bounds(predicted, cap_in_steps),
+        with isolated():
+            bounds = Curves.from_shapes(self.out_of_fold.shapes).bounds(self.level, self.ensemble.cap)
+
+        table = self._in_fleets_time(bounds)
+        table.insert(0, "unit", np.array(histories.units, object)[units])
+        table.insert(1, "time", histories.time[rows])
+        truth = np.where(failed | (lasted >= cap), np.minimum(lasted, cap), np.nan)
+        return table.assign(truth=truth, lasted=lasted, failed=failed, fold=self.out_of_fold.folds)
+
+    def _cases(self, fleet: Fleet, rows: np.ndarray) -> Cases:
+        readings = self.scaler.clean(fleet)
+        scaled = ScaledFleet.of(fleet, self.scaler, self.device, readings)
+        view = self.norms.inspect(fleet, self.scaler, readings, scaled, rows)
+        return Cases(
+            readings=readings,
+            scaled=scaled,
+            view=view,
+            begins_late=self.norms.begins_late(view, scaled),
+            clock_tells_age=self.scaler.clock_tells_age(fleet)[fleet.unit_of_row[rows]],
         )
 
+    def _in_fleets_time(self, bounds: np.ndarray) -> pd.DataFrame:
         # A value at the cap must equal it exactly, which dividing and multiplying by the step does not ensure.
-        rul, lower, upper = np.where(in_steps == cap_in_steps, cap, in_steps * self.scaler.step)
+        rul, lower, upper = np.where(bounds == self.ensemble.cap, self.rul_cap or np.inf, bounds * self.scaler.step)
         return pd.DataFrame({"rul": rul, "lower": lower, "upper": upper})
 
-
-def fit_model(
-    fleet: Fleet,
-    recipe: Recipe,
-    *,
-    window: int,
-    n_neighbors: int,
-    rul_cap: float | None,
-    level: float,
-    seed: int,
-    device: torch.device,
-    in_service: Fleet | None,
-    start_from: Model | None,
-    progress: bool,
-) -> Model:
-    """Prepare the training units, train the ensemble, and calibrate its intervals.
-
-    Args:
-        fleet: The training units.
-        recipe: The settings.
-        window: L, in sampling steps.
-        n_neighbors: M.
-        rul_cap: The longest RUL worth telling apart, in the fleet's unit of time, or None.
-        level: The share of true values that the intervals should cover.
-        seed: Picks the folds, the first weights and the batches.
-        device: Where to train.
-        in_service: The units to personalise the training for, if any.
-        start_from: The model whose networks to start from, when fine-tuning.
-        progress: Whether to show a progress bar on standard error.
-
-    Returns:
-        The model.
-    """
-    pretrained = None
-    if start_from is not None:
-        networks = [member.network for member in start_from.ensemble.members]
-        pretrained = Pretrained(networks, inputs=start_from.scaler.inputs)
-
-    with isolated():
-        training_set = TrainingSet(fleet, recipe.settings_for(TrainingSetSettings), rul_cap, device, seed)
-        scaled_in_service = None
-        if in_service is not None:
-            usable = check_like_training(in_service, training_set.scaler).usable
-            scaled_in_service = ScaledFleet.of(usable, training_set.scaler, device)
-        ensemble, out_of_fold = train_ensemble(
-            training_set,
-            recipe.settings_for(EnsembleSettings),
-            window=window,
-            n_neighbors=n_neighbors,
-            in_service=scaled_in_service,
-            pretrained=pretrained,
-            progress=progress,
-        )
-        # Explanations need the sensor weights. If no neighbours were sought above, this is what trains them.
-        attention = training_set.attention
-
-    truth = training_set.capped_rul(out_of_fold.rows)
-    units = fleet.unit_of_row[out_of_fold.rows]
-    calibration = Calibration.fit(out_of_fold.predicted, truth, units, training_set.cap, level)
-    late_calibration = Calibration.fit(out_of_fold.predicted_from_late_start, truth, units, training_set.cap, level)
-    held_out = _held_out_table(training_set, out_of_fold, calibration)
-
-    return Model(
-        recipe=recipe,
-        window=window,
-        n_neighbors=n_neighbors,
-        rul_cap=float(rul_cap) if rul_cap and np.isfinite(rul_cap) else None,
-        level=level,
-        seed=seed,
-        device=device,
-        schema=fleet.schema,
-        scaler=training_set.scaler,
-        attention=attention,
-        ensemble=ensemble,
-        calibration=calibration,
-        late_calibration=late_calibration,
-        histories=_training_histories(training_set),
-        validation=_validation_figures(held_out),
-        held_out=held_out,
-    )
-
-
-def _held_out_table(training_set: TrainingSet, out_of_fold: OutOfFold, calibration: Calibration) -> pd.DataFrame:
-    fleet = training_set.fleet
-    step = training_set.scaler.step
-    rows = out_of_fold.rows
-    rul, lower, upper = calibration.bounds(out_of_fold.predicted, training_set.cap) * step
-    names = np.array(fleet.units, object)
-    return pd.DataFrame(
-        {
-            "unit": names[fleet.unit_of_row[rows]],
-            "time": fleet.time[rows],
-            "rul": rul,
-            "lower": lower,
-            "upper": upper,
-            "truth": training_set.capped_rul(rows) * step,
-        }
-    )
-
-
-def _validation_figures(held_out: pd.DataFrame) -> dict[str, float]:
-    widths = (held_out["upper"] - held_out["lower"]).to_numpy()
-    return {
-        "rmse": metrics.rmse(held_out["rul"], held_out["truth"]),
-        "mae": metrics.mae(held_out["rul"], held_out["truth"]),
-        "r2": metrics.r2(held_out["rul"], held_out["truth"]),
-        "width": float(widths.mean()),
-    }
-
-
-def _training_histories(training_set: TrainingSet) -> TrainingHistories:
-    fleet = training_set.fleet
-    return TrainingHistories(
-        units=list(fleet.units),
-        offsets=fleet.offsets,
-        failed=fleet.failed,
-        groups=fleet.groups,
-        unlogged=fleet.unlogged,
-        time=fleet.time,
-        ages=training_set.scaled.ages.cpu().numpy(),
-        values=training_set.scaled.values.cpu().numpy(),
-    )
+    @staticmethod
+    def _fit_again(wanted: str) -> InputError:
+        return InputError(f"this model is from release 0.1.0, which stored no {wanted}; fit it again to get that")

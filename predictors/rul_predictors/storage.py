@@ -1,33 +1,36 @@
 """A model on disk: a folder with `model.json` and one safetensors file, under one checksum. Loading runs no code.
 
-`model.json`, the *manifest*, holds the settings and all else that is not an array. The safetensors file holds each
-array as "part/name". The parts are "scaler", "calibration", "late_calibration", "library" (the training histories),
-"forest", "attention", and "0", "1" and so on for the networks.
+`model.json`, the *manifest*, holds the settings and all else that is not an array. The safetensors file holds each array
+under the path of its field, such as "life/reserve/forest/roots". The networks' weights are under "0", "1" and so on.
 """
 
 import hashlib
 import json
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from rul_predictors.distribution.fixed_intervals import StoredIntervals
+from rul_predictors.ensemble.held_out import HeldOut
+from rul_predictors.ensemble.life import LifeModel
 from rul_predictors.ensemble.prediction import Ensemble, Member
 from rul_predictors.errors import InputError
-from rul_predictors.fleets.schema import FLAG, THRESHOLD, Schema
-from rul_predictors.intervals import Calibration
+from rul_predictors.fleets.schema import Schema
 from rul_predictors.members.forest import Forest
 from rul_predictors.members.networks.build import build_network
+from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
+from rul_predictors.migrations import Json, upgrade_from_1
 from rul_predictors.model import Model, TrainingHistories
 from rul_predictors.settings import Architecture, DualAttentionSize, HybridSize, InputSettings, NetworkFactory, Recipe
-from rul_predictors.signals.attributes import AttributeCoding
-from rul_predictors.signals.conditions import Conditions
+from rul_predictors.signals.faults import LogNorms
 from rul_predictors.signals.scaling import Scaler
+from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.signals.windows import input_shape
 from rul_predictors.similarity.attention import SensorAttention
 from rul_predictors.support.files import check_folder, write_atomically
@@ -37,7 +40,7 @@ _MANIFEST = "model.json"
 _HASH_DIGITS = 12  # In the name of the weights file.
 _SIZES = {"HybridSize": HybridSize, "DualAttentionSize": DualAttentionSize}
 
-Json: TypeAlias = dict[str, Any]
+Part = TypeVar("Part")
 
 
 def save_model(model: Model, folder: Path, overwrite: bool) -> None:
@@ -95,11 +98,10 @@ def load_model(folder: Path, device: torch.device, factory: NetworkFactory | Non
         weights = (folder / weights_name).read_bytes()
         if manifest.pop("checksum") != _checksum(manifest, weights):
             raise ValueError(f"{_MANIFEST} and {weights_name} do not match their checksum")
-        recipe = _read_recipe(manifest, factory, folder)
         tensors = safetensors.torch.load(weights)
         if manifest["format_version"] == 1:
-            _upgrade_from_1(manifest, tensors)
-        return _put_together(manifest, tensors, recipe, device)
+            upgrade_from_1(manifest, tensors)
+        return _put_together(manifest, tensors, _read_recipe(manifest, factory, folder), device)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, RuntimeError, FileNotFoundError) as error:
@@ -108,28 +110,6 @@ def load_model(folder: Path, device: torch.device, factory: NetworkFactory | Non
 
 def _checksum(manifest: Json, weights: bytes) -> str:
     return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode() + weights).hexdigest()
-
-
-def _upgrade_from_1(manifest: Json, tensors: dict[str, Tensor]) -> None:
-    """Fill in what version 1 did not store. It had no attributes or events, and each machine had one life."""
-    reading, scaler = manifest["reading"], manifest["scaler"]
-    conditions = Conditions(**scaler["conditions"])
-    failure, time = reading.get("failure"), reading.get("time")
-    failure_kind = THRESHOLD if failure and ("<" in failure or ">" in failure) else FLAG
-    manifest["schema"] = {
-        "unit": [reading["unit"]] if "unit" in reading else None,
-        "time": None if time is None else [] if time.lower() == "none" else [time],
-        "sensors": scaler["sensors"],
-        "settings": conditions.columns,
-        "text": [name for name, levels in conditions.levels.items() if isinstance(levels[0], str)],
-        "failure": failure,
-        "failure_is_named": failure is not None,
-        "failure_kind": failure_kind if failure else None,
-    }
-    scaler["attributes"] = {}
-    n_units = len(manifest["library"]["units"])
-    tensors["library/groups"] = torch.arange(n_units)
-    tensors["library/unlogged"] = torch.zeros(n_units, dtype=torch.float64)
 
 
 def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
@@ -149,29 +129,26 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
         "recipe": recipe,
         "architecture": None if callable(architecture) else [type(architecture).__name__, asdict(architecture)],
         "members": [
-            {"window": member.window, "baseline": member.baseline, "fold": member.held_out_fold}
-            for member in ensemble.members
+            {"window": own.window, "baseline": own.baseline, "summaries": own.summaries, "fold": own.held_out_fold}
+            for own in ensemble.members
         ],
-        "target": asdict(ensemble.target),
+        "blend": ensemble.blend.tolist(),
     }
-    tensors = {}
-
-    dataclasses = {
-        "scaler": asdict(model.scaler),
-        "calibration": asdict(model.calibration),
-        "late_calibration": asdict(model.late_calibration),
-        "library": asdict(model.histories),
+    parts = {
+        "scaler": model.scaler,
+        "norms": model.norms,
+        "target": ensemble.target,
+        "forest": ensemble.forest,
+        "process": ensemble.process,
+        "summary_scaling": ensemble.summary_scaling,
+        "life" if isinstance(model.life, LifeModel) else "intervals": model.life,
+        "library": model.histories,
+        "out_of_fold": model.out_of_fold,
     }
-    for part, values in dataclasses.items():
-        manifest[part] = {}
-        for name, value in values.items():
-            if isinstance(value, np.ndarray):
-                tensors[f"{part}/{name}"] = torch.tensor(value)
-            else:
-                manifest[part][name] = value
-    if ensemble.forest is not None:
-        for name, array in vars(ensemble.forest).items():
-            tensors[f"forest/{name}"] = torch.tensor(array)
+    tensors: dict[str, Tensor] = {}
+    for name, part in parts.items():
+        if part is not None:
+            manifest[name] = _pack(part, name, tensors)
 
     modules: dict[str, nn.Module] = {str(n): member.network for n, member in enumerate(ensemble.members)}
     if model.attention is not None:
@@ -182,6 +159,33 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
 
     # safetensors takes only contiguous tensors that share no memory.
     return manifest, {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+
+
+def _pack(part: Any, path: str, tensors: dict[str, Tensor]) -> Json:
+    """Return a dataclass's plain fields, and those of the dataclasses within it. Its arrays are added to `tensors`."""
+    plain = {}
+    for field in fields(part):
+        value = getattr(part, field.name)
+        if isinstance(value, np.ndarray):
+            tensors[f"{path}/{field.name}"] = torch.tensor(value)
+        elif is_dataclass(value):
+            plain[field.name] = _pack(value, f"{path}/{field.name}", tensors)
+        else:
+            plain[field.name] = value
+    return plain
+
+
+def _unpack(kind: type[Part], plain: Json, path: str, tensors: dict[str, Tensor]) -> Part:
+    """Undo `_pack`. Only our own type annotations say which classes are made, never the file."""
+    values = {}
+    for name, field_type in get_type_hints(kind).items():
+        if field_type is np.ndarray:
+            values[name] = tensors[f"{path}/{name}"].numpy()
+        elif isinstance(field_type, type) and is_dataclass(field_type):
+            values[name] = _unpack(field_type, plain[name], f"{path}/{name}", tensors)
+        else:
+            values[name] = plain[name]
+    return kind(**values)
 
 
 def _read_recipe(manifest: Json, factory: NetworkFactory | None, folder: Path) -> Recipe:
@@ -206,30 +210,42 @@ def _tensors_of(part: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, device: torch.device) -> Model:
-    def fields_of(part: str) -> Json:
-        arrays = {name: tensor.numpy() for name, tensor in _tensors_of(part, tensors).items()}
-        return manifest.get(part, {}) | arrays
+    def part(kind: type[Part], name: str) -> Part:
+        return _unpack(kind, manifest[name], name, tensors)
 
-    scaler_fields = fields_of("scaler")
-    scaler_fields["conditions"] = Conditions(**scaler_fields["conditions"])
-    scaler_fields["attributes"] = AttributeCoding(**scaler_fields["attributes"])
-    scaler = Scaler(**scaler_fields)
+    def optional_part(kind: type[Part], name: str) -> Part | None:
+        return part(kind, name) if name in manifest else None
+
+    scaler = part(Scaler, "scaler")
     n_sensors = len(scaler.sensors)
+    summary_scaling = optional_part(SummaryScaling, "summary_scaling")
+    n_summaries = 0 if summary_scaling is None else len(summary_scaling.mean)
 
     input_settings = recipe.settings_for(InputSettings)
     members = []
     for n, entry in enumerate(manifest["members"]):
         own_settings = replace(input_settings, baseline=entry["baseline"])
-        shape = input_shape(own_settings, n_sensors, entry["window"], scaler.attributes.width)
+        further_context = scaler.attributes.width + (n_summaries if entry["summaries"] else 0)
+        shape = input_shape(own_settings, n_sensors, entry["window"], further_context)
         network = build_network(recipe.architecture, shape, seed=0)
         network.load_state_dict(_tensors_of(str(n), tensors))
-        network.to(device)
-        members.append(Member(network, window=entry["window"], baseline=entry["baseline"], held_out_fold=entry["fold"]))
+        member = Member(
+            network=network.to(device),
+            window=entry["window"],
+            baseline=entry["baseline"],
+            summaries=entry["summaries"],
+            held_out_fold=entry["fold"],
+        )
+        members.append(member)
     ensemble = Ensemble(
         members=members,
-        forest=Forest(**fields_of("forest")) if recipe.trees else None,
+        forest=optional_part(Forest, "forest"),
+        process=optional_part(Process, "process"),
+        blend=np.array(manifest["blend"]),
+        summary_scaling=summary_scaling,
         input_settings=input_settings,
-        target=Target(**manifest["target"]),
+        target=part(Target, "target"),
+        cap=scaler.cap_in_steps(manifest["rul_cap"]),
     )
 
     attention = None
@@ -247,10 +263,11 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
         device=device,
         schema=Schema(**_lists_to_tuples(manifest["schema"])),
         scaler=scaler,
+        norms=part(LogNorms, "norms"),
         attention=attention,
         ensemble=ensemble,
-        calibration=Calibration(**fields_of("calibration")),
-        late_calibration=Calibration(**fields_of("late_calibration")),
-        histories=TrainingHistories(**fields_of("library")),
+        life=optional_part(LifeModel, "life") or part(StoredIntervals, "intervals"),
+        histories=part(TrainingHistories, "library"),
         validation=manifest["validation"],
+        out_of_fold=optional_part(HeldOut, "out_of_fold"),
     )

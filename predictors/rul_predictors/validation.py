@@ -213,7 +213,7 @@ class Validator:
         if diverged:
             predicted = np.zeros(len(output))
         else:
-            predicted = training_set.target.decode(output, self.validation_units, self.query_rows)
+            predicted = training_set.target.decode(output, self.validation_units.ages_at(self.query_rows))
             # Without a cap, one wild prediction could otherwise swamp the mean.
             longest_credible = min(training_set.cap, 2 * training_set.scaler.longest)
             predicted = np.clip(predicted, 0, longest_credible)

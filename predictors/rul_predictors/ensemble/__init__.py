@@ -1,1 +1,1 @@
-"""The predictor that ships: several networks for each fold of units, and a forest."""
+"""The predictor that ships: a blend of networks, trees and a Gaussian process, and a reserve for faulty logs."""

@@ -1,101 +1,171 @@
 """A trained ensemble, and how its members' outputs become one remaining useful life (RUL)."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import nn
 
-from rul_predictors.members.forest import Forest, tree_features
+from rul_predictors.distribution.calibration import Estimates
+from rul_predictors.members.forest import Forest
+from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
 from rul_predictors.members.training import predict
 from rul_predictors.settings import InputSettings
 from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.summaries import SummaryScaling, summarise
 from rul_predictors.signals.windows import Inputs, cut_windows
 from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
-_ROWS_PER_JOB = 512
+_ROWS_PER_JOB = 1024
+_SUMMARY_SIZE = 0.5  # Networks read the standardised summaries at this size, so that the many do not drown the window.
 
 
 @dataclass(frozen=True)
 class Member:
-    """One trained network of an ensemble. The trees are kept apart, as one `Forest`.
+    """One trained network of an ensemble.
 
     Attributes:
         network: The network.
         window: The length of the windows that it reads, in sampling steps.
         baseline: Whether it reads the unit's baseline.
+        summaries: Whether it reads the unit's summaries.
         held_out_fold: The fold of training units that it never saw.
     """
 
     network: nn.Module
     window: int
     baseline: bool
+    summaries: bool
     held_out_fold: int
+
+
+class Outputs(NamedTuple):
+    """The target at N rows, from each kind of member. A kind that the ensemble lacks gives 0.
+
+    Attributes:
+        by_kind: The networks' mean, the trees' mean, and the Gaussian process. Shape (N, 3).
+        deviation: The standard deviation among the trees. Shape (N,).
+    """
+
+    by_kind: np.ndarray
+    deviation: np.ndarray
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Networks and trees that predict together. The networks' mean and the trees' mean count equally.
+    """Networks, trees and a Gaussian process that predict together.
 
     Attributes:
         members: The networks.
         forest: The trees, if there are any.
-        input_settings: What the members read. Each has its own `baseline` in place of the one here.
+        process: The Gaussian process, if there is one.
+        blend: The weights of the networks, the trees and the process. They add up to 1. Shape (3,).
+        summary_scaling: How summaries are standardised. None if neither the networks nor a process read them.
+        input_settings: What the members read. Each network has its own `baseline` in place of the one here.
         target: What they were trained to predict.
+        cap: The cap on RUL in sampling steps, or infinity.
     """
 
     members: list[Member]
     forest: Forest | None
+    process: Process | None
+    blend: np.ndarray
+    summary_scaling: SummaryScaling | None
     input_settings: InputSettings
     target: Target
+    cap: float
 
-    def without_fold(self, fold: int, forest: Forest | None = None) -> Self:
-        """Take the part of the ensemble that never saw one fold of the training units.
-
-        Args:
-            fold: The fold.
-            forest: Trees that were grown without it, or None for the networks alone.
-
-        Returns:
-            An ensemble that can be tested on that fold.
-        """
-        members = [member for member in self.members if member.held_out_fold == fold]
-        return replace(self, members=members, forest=forest)
-
-    def predict(self, scaled: ScaledFleet, rows: np.ndarray, first_rows: np.ndarray | None = None) -> np.ndarray:
+    def estimate(self, scaled: ScaledFleet, rows: np.ndarray) -> Estimates:
         """Predict the RUL at given rows.
 
         Args:
             scaled: The units, on the networks' device.
             rows: Shape (N,).
-            first_rows: Reads each row's unit as if its log began at this row. Shape (N,).
 
         Returns:
-            In sampling steps, not yet held between 0 and the cap. Shape (N,).
+            The blend's estimates.
         """
-        if first_rows is None:
-            first_rows = scaled.first_rows_of(rows)
+        return self.blended(self.run(scaled, rows), scaled.ages_at(rows))
 
-        def predict_chunk(chunk: slice) -> np.ndarray:
-            return self._predict_chunk(scaled, rows[chunk], first_rows[chunk])
+    def blended(self, outputs: Outputs, ages: np.ndarray) -> Estimates:
+        """Blend the members' outputs, and turn that into RUL.
 
-        on_cpu = scaled.device.type == "cpu"
-        return np.concatenate(in_threads(predict_chunk, chunks(len(rows), _ROWS_PER_JOB), parallel=on_cpu))
+        Args:
+            outputs: At N rows.
+            ages: In sampling steps. Shape (N,).
 
-    def _predict_chunk(self, scaled: ScaledFleet, rows: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
+        Returns:
+            The estimates.
+        """
+        mean = np.einsum("nk,k->n", outputs.by_kind, self.blend)
+        return to_estimates(mean, outputs.deviation, ages, self.target, self.cap)
+
+    def run(self, scaled: ScaledFleet, rows: np.ndarray, summaries: np.ndarray | None = None) -> Outputs:
+        """Run every member.
+
+        Args:
+            scaled: The units, on the networks' device.
+            rows: Shape (N,).
+            summaries: Those of the rows, if they are already at hand. Shape (N, features).
+
+        Returns:
+            The members' outputs.
+        """
+        outputs = Outputs(by_kind=np.zeros((len(rows), 3)), deviation=np.zeros(len(rows)))
+
+        def run_chunk(chunk: slice) -> None:
+            own = summarise(scaled, rows[chunk], self.input_settings) if summaries is None else summaries[chunk]
+            standardised = own if self.summary_scaling is None else self.summary_scaling.apply(own)
+            outputs.by_kind[chunk, 0] = self._run_networks(scaled, rows[chunk], standardised)
+            if self.forest is not None:
+                outputs.by_kind[chunk, 1], outputs.deviation[chunk] = self.forest.predict(own)
+            if self.process is not None:
+                outputs.by_kind[chunk, 2] = self.process.predict(standardised)
+
+        in_threads(run_chunk, chunks(len(rows), _ROWS_PER_JOB), parallel=scaled.device.type == "cpu")
+        return outputs
+
+    def _run_networks(self, scaled: ScaledFleet, rows: np.ndarray, standardised: np.ndarray) -> np.ndarray:
         inputs_by_kind: dict[tuple[int, bool], Inputs] = {}  # Members of one kind read the same windows.
-        network_outputs = []
+        outputs = []
         for member in self.members:
             kind = member.window, member.baseline
             if kind not in inputs_by_kind:
                 settings = replace(self.input_settings, baseline=member.baseline)
-                inputs_by_kind[kind] = cut_windows(scaled, rows, member.window, settings, first_rows=first_rows)
-            network_outputs.append(predict(member.network, inputs_by_kind[kind]))
-        output = np.mean(network_outputs, axis=0)
+                inputs = cut_windows(scaled, rows, member.window, settings)
+                inputs_by_kind[kind] = with_summaries(inputs, standardised) if member.summaries else inputs
+            outputs.append(predict(member.network, inputs_by_kind[kind]))
+        return np.mean(outputs, axis=0)
 
-        if self.forest is not None:
-            features = tree_features(scaled, rows, self.input_settings, first_rows)
-            output = (output + self.forest.predict(features)) / 2
-        return self.target.decode(output, scaled, rows)
+
+def with_summaries(inputs: Inputs, standardised: np.ndarray) -> Inputs:
+    """Add the summaries to what a network reads.
+
+    Args:
+        inputs: N windows.
+        standardised: Their summaries, after `SummaryScaling`. Shape (N, features).
+
+    Returns:
+        The inputs with both.
+    """
+    return inputs._replace(summaries=torch.as_tensor(standardised * _SUMMARY_SIZE, device=inputs.windows.device))
+
+
+def to_estimates(mean: np.ndarray, deviation: np.ndarray, ages: np.ndarray, target: Target, cap: float) -> Estimates:
+    """Turn a predicted target into RUL.
+
+    Args:
+        mean: The target. Shape (N,).
+        deviation: Its standard deviation among the trees. Shape (N,).
+        ages: In sampling steps. Shape (N,).
+        target: What was predicted.
+        cap: In sampling steps, or infinity.
+
+    Returns:
+        The estimates.
+    """
+    low, rul, high = (np.maximum(target.decode(mean + side * deviation, ages), 0) for side in (-1, 0, 1))
+    return Estimates(rul=np.minimum(rul, cap), spread=high - low, ages=ages)

@@ -1,78 +1,84 @@
-"""Training a whole ensemble, and predicting each fold with the part of it that never saw that fold."""
+"""Training a whole ensemble, and running each fold's members on the units that they never saw."""
 
+import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from rul_predictors.ensemble.folds import Fold, split_into_folds
-from rul_predictors.ensemble.forests import Forests, grow_forests
-from rul_predictors.ensemble.networks import Pretrained, train_networks
-from rul_predictors.ensemble.prediction import Ensemble
-from rul_predictors.members.personalisation import row_weights
-from rul_predictors.members.training_set import TrainingSet
+from rul_predictors.ensemble.blending import NETWORKS_ALONE, USUAL_BLEND
+from rul_predictors.ensemble.labels import Labels
+from rul_predictors.ensemble.networks import NetworkTrainer, Pretrained
+from rul_predictors.ensemble.prediction import Ensemble, Outputs
+from rul_predictors.ensemble.sample import Sample
+from rul_predictors.members.forest import Forest
+from rul_predictors.members.process import Process
 from rul_predictors.settings import EnsembleSettings
-from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.summaries import SummaryScaling
+from rul_predictors.support.runtime import in_threads
 
-
-class OutOfFold(NamedTuple):
-    """Predictions at N rows of failed training units, each by networks and trees that never saw its unit.
-
-    Attributes:
-        rows: Shape (N,).
-        predicted: The remaining life, in sampling steps. Shape (N,).
-        predicted_from_late_start: The same, with the unit's log made to begin at a random row. Shape (N,).
-    """
-
-    rows: np.ndarray
-    predicted: np.ndarray
-    predicted_from_late_start: np.ndarray
+_FOLD_FOREST_DIVISOR = 6  # A fold's forest serves only to measure errors, so it has a sixth of the trees.
 
 
 def train_ensemble(
-    training_set: TrainingSet,
+    labels: Labels,
+    sample: Sample,
     settings: EnsembleSettings,
     window: int,
-    n_neighbors: int,
-    in_service: ScaledFleet | None,
+    weights: np.ndarray,
     pretrained: Pretrained | None,
     progress: bool,
-) -> tuple[Ensemble, OutOfFold]:
-    """Train the networks and trees.
+) -> tuple[Ensemble, Outputs]:
+    """Train the networks, the trees and the Gaussian process.
+
+    The ensemble keeps every fold's networks. Its trees and its process are fitted again on all the units.
 
     Args:
-        training_set: The training units.
+        labels: The training units, and what to learn of them.
+        sample: Their sampled rows, and their folds.
         settings: Which members to train, and how.
         window: L, in sampling steps.
-        n_neighbors: M.
-        in_service: The units to personalise the training for, if any.
+        weights: How often the networks draw each training row. Shape (rows,).
         pretrained: The networks to start from, when fine-tuning.
         progress: Whether to show a progress bar on standard error.
 
     Returns:
-        The ensemble, and its out-of-fold predictions.
+        The ensemble, with the usual blend, and its out-of-fold outputs at the sampled rows. Those are NaN in a fold
+        that is not trained for.
     """
-    folds = split_into_folds(training_set, settings)
-    weights = row_weights(training_set, window, n_neighbors, settings.background, in_service)
-    networks = train_networks(training_set, settings, window, folds, weights, pretrained, progress)
-    forests = grow_forests(training_set, settings, folds, networks)
-    out_of_fold = _predict_out_of_fold(training_set, folds, networks, forests)
-    return replace(networks, forest=forests.final), out_of_fold
-
-
-def _predict_out_of_fold(
-    training_set: TrainingSet, folds: list[Fold], networks: Ensemble, forests: Forests
-) -> OutOfFold:
-    rng = np.random.default_rng(training_set.seed)
-    predicted = []
-    predicted_from_late_start = []
-    for fold, forest in zip(folds, forests.without_fold, strict=True):
-        ensemble = networks.without_fold(fold.number, forest)
-        late_starts = training_set.draw_late_starts(fold.checked_rows, share=1, rng=rng)
-        predicted.append(ensemble.predict(training_set.scaled, fold.checked_rows))
-        predicted_from_late_start.append(ensemble.predict(training_set.scaled, fold.checked_rows, late_starts))
-    return OutOfFold(
-        rows=np.concatenate([fold.checked_rows for fold in folds]),
-        predicted=np.concatenate(predicted),
-        predicted_from_late_start=np.concatenate(predicted_from_late_start),
+    training_set = labels.training_set
+    summary_scaling = SummaryScaling.fit(sample.summaries)
+    trainer = NetworkTrainer(labels, sample, summary_scaling, settings, pretrained)
+    networks = Ensemble(
+        members=trainer.train(window, weights, progress),
+        forest=None,
+        process=None,
+        blend=USUAL_BLEND if settings.trees else NETWORKS_ALONE,
+        summary_scaling=summary_scaling,
+        input_settings=training_set.settings.inputs,
+        target=labels.target,
+        cap=training_set.cap,
     )
+
+    encoded = labels.at(sample.rows)
+    standardised = summary_scaling.apply(sample.summaries)
+    out_of_fold = Outputs(by_kind=np.full((len(encoded), 3), np.nan), deviation=np.full(len(encoded), np.nan))
+
+    def add_trees(ensemble: Ensemble, kept: np.ndarray, n_trees: int) -> Ensemble:
+        if n_trees == 0:
+            return ensemble
+        forest, importance = Forest.grow(sample.summaries, encoded, kept, n_trees, training_set.seed)
+        return replace(ensemble, forest=forest, process=Process.fit(standardised, encoded, kept, importance))
+
+    def complete(fold: int | None) -> Ensemble:
+        if fold is None:
+            return add_trees(networks, np.ones(len(encoded), bool), settings.trees)
+        held_out = sample.folds == fold
+        own = replace(networks, members=[member for member in networks.members if member.held_out_fold == fold])
+        own = add_trees(own, ~held_out, math.ceil(settings.trees / _FOLD_FOREST_DIVISOR))
+        outputs = own.run(training_set.scaled, sample.rows[held_out], sample.summaries[held_out])
+        out_of_fold.by_kind[held_out], out_of_fold.deviation[held_out] = outputs
+        return own
+
+    on_cpu = training_set.scaled.device.type == "cpu"
+    ensemble, *_ = in_threads(complete, [None, *sample.trained_folds], parallel=on_cpu)
+    return ensemble, out_of_fold

@@ -8,7 +8,7 @@ from rul_predictors.kernels.dtw import cpu_dtw, cpu_nearest, gpu_dtw, has_gpu_ke
 from rul_predictors.kernels.tape.checking import record_checked
 from rul_predictors.kernels.tape.player import TapePlayer
 from rul_predictors.kernels.tape.recorder import UnsupportedNetworkError
-from rul_predictors.kernels.trees import mean_of_trees
+from rul_predictors.kernels.trees import grow_trees, run_trees
 
 __all__ = [
     "TapePlayer",
@@ -16,7 +16,8 @@ __all__ = [
     "cpu_dtw",
     "cpu_nearest",
     "gpu_dtw",
+    "grow_trees",
     "has_gpu_kernel",
-    "mean_of_trees",
     "record_checked",
+    "run_trees",
 ]

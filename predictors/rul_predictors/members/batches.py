@@ -130,5 +130,6 @@ def _noise_levels(examples: Examples, settings: NetworkSettings) -> Batch:
         age=torch.zeros(1, inputs.age.shape[1]),
         baseline=torch.full((1, inputs.baseline.shape[1]), float(settings.baseline_noise)),
         attributes=torch.full((1, inputs.attributes.shape[1]), float(settings.baseline_noise)),
+        summaries=torch.zeros(1, inputs.summaries.shape[1]),
     )
     return Batch(windows=levels.windows, context=levels.context, labels=torch.zeros(1), censored=torch.zeros(1))

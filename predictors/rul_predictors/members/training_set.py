@@ -9,6 +9,7 @@ from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.members.batches import Examples
 from rul_predictors.members.target import Target
 from rul_predictors.settings import InputSettings, TrainingSetSettings
+from rul_predictors.signals.cleaning import sensor_noise
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.windows import Inputs, cut_windows
@@ -18,9 +19,10 @@ from rul_predictors.support.indexing import spread_evenly
 
 MAX_CANDIDATES = 16_384  # A fleet with more rows offers evenly spaced ones as neighbours.
 MAX_QUERIES = 256
-_SAMPLE_ROWS = 16_384  # The sensors' noise and weights are estimated from at most this many evenly spaced rows.
+_SAMPLE_ROWS = 16_384  # The sensors' weights are estimated from at most this many evenly spaced rows.
 _MAX_VALUES = 2**25  # In one set of windows, which is 128 MiB of float32.
 _MIN_WINDOWS = 1024
+_HEAD_START = 0.2  # Of an env step's target, in median lives.
 # With `points=None` a window has L points. The candidates must be the same for every L, so we size them for this.
 _TYPICAL_POINTS = 64
 
@@ -55,10 +57,11 @@ class TrainingSet:
 
     Attributes:
         scaler: The scaling, fitted on these units.
+        readings: Their readings, before and after cleaning.
         scaled: The units under that scaling.
         cap: The cap on RUL in sampling steps, or infinity.
         remaining: The time from each row to its unit's end, in sampling steps and uncapped. Shape (rows,).
-        target: What networks and trees learn in place of RUL.
+        target: What the network of an env step learns in place of RUL.
         group_of_row: Each row's machine, as in `Fleet.groups`. A query never retrieves from its own. Shape (rows,).
         candidate_rows: The rows whose windows can be retrieved as neighbours, in order. Shape (candidates,).
     """
@@ -70,12 +73,14 @@ class TrainingSet:
         self.settings = settings
         self.seed = seed
         self.scaler = Scaler.fit(fleet, settings.scaler)
-        self.scaled = ScaledFleet.of(fleet, self.scaler, device)
+        self.readings = self.scaler.clean(fleet)
+        self.scaled = ScaledFleet.of(fleet, self.scaler, device, self.readings)
 
-        # Rounding makes these exactly the same whether time was logged in, say, hours or days.
-        self.cap = round(rul_cap / self.scaler.step, 4) if rul_cap else np.inf
+        self.cap = self.scaler.cap_in_steps(rul_cap)
+        # Rounding makes this exactly the same whether time was logged in, say, hours or days.
         self.remaining = (fleet.remaining / self.scaler.step).round(4)
-        self.target = Target(by_age=settings.inputs.age, scale=min(self.cap, self.scaler.life))
+        life = self.scaler.life
+        self.target = Target(by_age=settings.inputs.age, scale=min(self.cap, life), head_start=_HEAD_START * life)
 
         self.group_of_row = fleet.groups[fleet.unit_of_row]
         candidates = self.limit_windows(MAX_CANDIDATES, settings.inputs.points or _TYPICAL_POINTS)
@@ -84,11 +89,7 @@ class TrainingSet:
     @cached_property
     def sensor_noise(self) -> np.ndarray:
         """The standard deviation of each sensor about its trend, in scaled units. Shape (sensors,)."""
-        rows = spread_evenly(np.arange(1, len(self.fleet.time)), _SAMPLE_ROWS)
-        changes = self.scaled.values[rows] - self.scaled.values[rows - 1]
-        median_change = np.median(changes.abs().cpu().numpy(), axis=0)
-        # With Gaussian noise, the median change between two readings is 0.95 standard deviations.
-        return median_change * 1.05
+        return sensor_noise(self.scaled.values.cpu().numpy())
 
     @cached_property
     def attention(self) -> SensorAttention | None:
@@ -160,7 +161,7 @@ class TrainingSet:
         candidate_windows = UnitWindows(candidates.windows, units=self.group_of_row[self.candidate_rows])
         return find_neighbors(queries, candidate_windows, self.attention, count)
 
-    def label(self, rows: np.ndarray, inputs: Inputs, stretch_factor: np.ndarray | float = 1) -> Examples:
+    def label(self, rows: np.ndarray, inputs: Inputs) -> Examples:
         """Label windows with the RUL at their last rows (Eq. 24).
 
         A running unit's label is only a lower bound, unless it already reaches the cap.
@@ -168,14 +169,13 @@ class TrainingSet:
         Args:
             rows: Each window's last row. Shape (N,).
             inputs: The windows.
-            stretch_factor: The same that they were cut with.
 
         Returns:
             The examples, on the set's device.
         """
-        rul = self.remaining[rows] * stretch_factor
+        rul = self.remaining[rows]
         censored = ~self.fleet.in_failed_unit[rows] & (rul < self.cap)
-        labels = self.target.encode(np.minimum(rul, self.cap), self.scaled, rows, stretch_factor)
+        labels = self.target.encode(np.minimum(rul, self.cap), self.scaled.ages_at(rows))
         return Examples(
             inputs=inputs,
             labels=torch.as_tensor(labels, dtype=torch.float32, device=self.scaled.device),

@@ -103,17 +103,18 @@ class Recipe:
     smooth: bool = True
     age: bool = True
     baseline: bool = False
+    summaries: bool = True
 
     # Which windows it trains on
     neighbors: str = "attention"
     background: float = 0.5
-    stretch: float = 0.15
+    stretch: float = 0.05
     late_starts: float = 0.05
     noise: float = 0.25
     baseline_noise: float = 0.15
 
     # How it trains
-    batches: int = 700
+    batches: int | None = None
     epochs: int | None = None
     quick_batches: int = 128
     quick_rate: float = 0.5
@@ -124,11 +125,11 @@ class Recipe:
     patience: int | None = None
 
     # The final ensemble
-    folds: int = 10
+    folds: int = 6
     trained_folds: int | None = None
-    networks_a_fold: int = 2
+    networks_a_fold: int = 1
     baseline_scales: tuple[float, ...] = (0.55, 0.3, 1.0)
-    trees: int = 120
+    trees: int = 96
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -69,10 +69,11 @@ class EnsembleSettings(Stage):
     """How the final fit trains its networks and trees on a training set. `Recipe` explains the fields."""
 
     network: NetworkSettings
+    summaries: bool
     background: float
     stretch: float
     late_starts: float
-    batches: int
+    batches: int | None
     epochs: int | None
     patience: int | None
     folds: int

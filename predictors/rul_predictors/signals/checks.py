@@ -10,7 +10,8 @@ import pandas as pd
 
 from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
-from rul_predictors.signals.scaling import Scaler, is_wild
+from rul_predictors.signals.cleaning import is_outside, wild_limits
+from rul_predictors.signals.scaling import Scaler
 
 # Time is taken to be in another unit, and refused, beyond either of these multiples.
 _MAX_AGE = 10  # Of the longest training history.
@@ -171,7 +172,7 @@ def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np
     """Tell whether each unit has any reading of each sensor, and whether it is unusable. Both are (units, sensors)."""
     values = scaler.standardise(fleet)
     readings = np.add.reduceat(~np.isnan(values), fleet.first_rows, axis=0, dtype=int)
-    wild_readings = np.add.reduceat(is_wild(values, scaler.limits), fleet.first_rows, axis=0, dtype=int)
+    wild_readings = np.add.reduceat(is_outside(values, wild_limits(scaler.limits)), fleet.first_rows, axis=0, dtype=int)
     no_good_reading = wild_readings == readings
     mostly_wild = wild_readings > readings / 2
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.signals.cleaning import Readings
 from rul_predictors.signals.scaling import Scaler
 
 _PROBES = 8  # The rows that are compared to tell whether two units are the same one.
@@ -34,7 +35,7 @@ class ScaledFleet:
         intercepts: While row r's reading holds, the integral up to age t is `intercepts[r] + t * values[r]`. Shape
             (rows, sensors).
         attributes: Each unit's attributes, as numbers. Shape (units, attribute values).
-        linear_values: `values` before they became normal scores, or None if they are not known.
+        linear_values: The cleaned readings after `Scaler.soften`, or None if they are not known.
     """
 
     offsets: np.ndarray
@@ -49,27 +50,28 @@ class ScaledFleet:
     linear_values: np.ndarray | None = None
 
     @classmethod
-    def of(cls, fleet: Fleet, scaler: Scaler, device: torch.device) -> Self:
+    def of(cls, fleet: Fleet, scaler: Scaler, device: torch.device, readings: Readings | None = None) -> Self:
         """Scale a fleet.
 
         Args:
             fleet: Any units with the training fleet's columns.
             scaler: What was learnt from the training units.
             device: Where the tensors go.
+            readings: `scaler.clean(fleet)`, if that is already at hand.
 
         Returns:
             The scaled fleet, with the same rows.
         """
-        linear_values = scaler.clean(fleet)
+        cleaned = (readings or scaler.clean(fleet)).cleaned
         scaled = cls.from_arrays(
-            values=scaler.normal_scores(linear_values),
+            values=scaler.normal_scores(cleaned),
             ages=scaler.ages(fleet),
             offsets=fleet.offsets,
             life=scaler.life,
             device=device,
         )
         attributes = torch.as_tensor(scaler.attributes.encode(fleet), device=device)
-        return replace(scaled, attributes=attributes, linear_values=linear_values)
+        return replace(scaled, attributes=attributes, linear_values=scaler.soften(cleaned))
 
     @classmethod
     def from_arrays(
@@ -128,10 +130,21 @@ class ScaledFleet:
 
     @cached_property
     def linear(self) -> Self:
-        """The same fleet without normal scores, so that an even rate of wear is a straight line. Trees read this."""
+        """The same fleet without normal scores, so that an even rate of wear is a straight line. Summaries read it."""
         assert self.linear_values is not None, "only ScaledFleet.of() keeps the linear values"
         linear = self.from_arrays(self.linear_values, self.ages.cpu().numpy(), self.offsets, self.life, self.device)
         return replace(linear, attributes=self.attributes)
+
+    def ages_at(self, rows: np.ndarray) -> np.ndarray:
+        """Look up the ages at some rows.
+
+        Args:
+            rows: Any shape.
+
+        Returns:
+            The same shape, in sampling steps.
+        """
+        return self.ages[torch.as_tensor(rows, device=self.device)].cpu().numpy()
 
     def first_rows_of(self, rows: np.ndarray) -> np.ndarray:
         """Find where the units of some rows begin.
@@ -143,6 +156,18 @@ class ScaledFleet:
             The first row of each one's unit. Shape (N,).
         """
         return self.offsets[self.unit_of_row[rows]]
+
+    def latest_rows(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """List some rows with those just before them. A unit's first row stands in for any earlier one.
+
+        Args:
+            rows: Shape (N,).
+            count: How many to list for each.
+
+        Returns:
+            Shape (N, count).
+        """
+        return np.maximum(rows[:, None] - np.arange(count), self.first_rows_of(rows)[:, None])
 
     def rows_at(self, ages: Tensor, first_rows: Tensor, last_rows: Tensor) -> Tensor:
         """Find the rows whose readings hold at given ages, in N stretches of history.

@@ -8,20 +8,25 @@ import pandas as pd
 from scipy.special import ndtri
 
 from rul_predictors.errors import InputError
-from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
 from rul_predictors.settings import ScalerSettings
+from rul_predictors.signals import cleaning
 from rul_predictors.signals.attributes import AttributeCoding
 from rul_predictors.signals.conditions import Conditions
+from rul_predictors.support.indexing import spread_evenly
 
 _MIN_ROWS = 30  # A condition with fewer rows takes the spread of all the conditions together.
 _QUANTILE_LEVELS = np.linspace(0.002, 0.998, 65)  # Normal scores are interpolated between these quantiles.
+_SAMPLE_ROWS = 16_384
+_KNEE = 4  # `soften` bends at this many usual departures from the median.
 
 
 @dataclass(frozen=True)
 class Scaler:
     """All that is learnt from the training units' raw readings and clocks.
 
-    Networks read `normal_scores(clean(fleet))`, and `clean` begins with `standardise`. `ages` scales the time.
+    `clean` begins with `standardise`. Windows are cut from the `normal_scores` of what it gives, and summaries are made
+    from that after `soften`. `ages` scales the time.
 
     Attributes:
         sensors: The sensors that vary in training. They are the last axis of each array here.
@@ -31,6 +36,9 @@ class Scaler:
             setting. Shape (conditions, 1 + continuous settings, sensors).
         spread: What the result is divided by. Shape (conditions, sensors).
         limits: The low and high ends of the usual standardised values. Shape (2, sensors).
+        wear: The share of the failed units whose readings fell over their lives, and rose. Shape (2, sensors).
+        credible: The standardised values beyond which a sensor is taken to be broken. Shape (2, sensors).
+        softening: The median of the cleaned values, and how far from it `soften` bends. Shape (2, sensors), or empty.
         quantiles: Of the cleaned values, shape (levels, sensors). Empty unless the scaling is "ranks".
         magnitude: The least and greatest median size of a unit's raw readings. Shape (2, sensors).
         time_unit: The training fleet's unit of time.
@@ -47,6 +55,9 @@ class Scaler:
     centre: np.ndarray
     spread: np.ndarray
     limits: np.ndarray
+    wear: np.ndarray
+    credible: np.ndarray
+    softening: np.ndarray
     quantiles: np.ndarray
     magnitude: np.ndarray
     time_unit: str
@@ -96,6 +107,9 @@ class Scaler:
             centre=centre[..., varies],
             spread=spread[:, varies],
             limits=np.empty(0),
+            wear=np.empty(0),
+            credible=np.empty(0),
+            softening=np.empty(0),
             quantiles=np.empty(0),
             magnitude=magnitude[:, varies],
             time_unit=fleet.time_unit,
@@ -105,13 +119,24 @@ class Scaler:
             origin=_find_origin(fleet),
         )
 
-        # The limits and the quantiles describe the output of the earlier steps, so they are measured last.
-        standardised = scaler.standardise(fleet)
-        scaler = replace(scaler, limits=_usual_range(pd.DataFrame(standardised)))
+        return scaler._with_ranges(fleet, settings)
+
+    def _with_ranges(self, fleet: Fleet, settings: ScalerSettings) -> Self:
+        """Measure what describes the standardised and cleaned values, which needs the rest of the scaler."""
+        standardised = self.standardise(fleet)
+        limits = cleaning.usual_range(pd.DataFrame(standardised))
+        believe_all = cleaning.SIGN_OF_SIDE * np.full(len(self.sensors), np.inf)
+        cleaned = cleaning.clean(standardised, fleet.unit_of_row, limits, believe_all).cleaned
+        wear = cleaning.find_wear(cleaned, fleet.offsets, fleet.failed)
+        credible = cleaning.credible_limits(cleaned, limits, wear)
+        if cleaning.is_outside(standardised, credible).any():
+            cleaned = cleaning.clean(standardised, fleet.unit_of_row, limits, credible).cleaned
+
+        quantiles = np.empty(0)
         if settings.scaling == "ranks":
-            quantiles = np.quantile(scaler.clean(fleet), _QUANTILE_LEVELS, axis=0, method="nearest")
-            scaler = replace(scaler, quantiles=quantiles)
-        return scaler
+            quantiles = np.quantile(cleaned, _QUANTILE_LEVELS, axis=0, method="nearest")
+        softening = _fit_softening(cleaned)
+        return replace(self, limits=limits, wear=wear, credible=credible, softening=softening, quantiles=quantiles)
 
     @property
     def inputs(self) -> list[str]:
@@ -137,37 +162,36 @@ class Scaler:
         values[condition < 0] = np.nan
         return values
 
-    def clean(self, fleet: Fleet) -> np.ndarray:
-        """Standardise a fleet's readings, fill their gaps, and limit their extremes.
-
-        A missing or wild value takes its unit's last good one, or 0 if there is none yet.
+    def clean(self, fleet: Fleet) -> cleaning.Readings:
+        """Standardise a fleet's readings, set aside those that cannot be believed, and fill the gaps.
 
         Args:
             fleet: Any units with the training fleet's columns.
 
         Returns:
-            Finite float32 values. Shape (rows, sensors).
+            The readings.
         """
-        values = self.standardise(fleet)
-        values[is_wild(values, self.limits)] = np.nan
+        return cleaning.clean(self.standardise(fleet), fleet.unit_of_row, self.limits, self.credible)
 
-        # A value may pass the usual range by half its width. If that has no width, as for a sensor that is nearly
-        # always at rest, it may pass it by 4 standard deviations.
-        low, high = self.limits
-        margin = np.where(high > low, (high - low) / 2, 4)
-        values = np.clip(values, low - margin, high + margin)
+    def soften(self, values: np.ndarray) -> np.ndarray:
+        """Draw in long tails, so that a count of 10 errors stands out from 0 even if some units reach 10,000.
 
-        if np.isnan(values).any():
-            by_unit = pd.DataFrame(values).groupby(fleet.unit_of_row)
-            values = by_unit.ffill().fillna(0).to_numpy()
-        # Rounding makes the result exactly the same whether a sensor was logged in, say, °C or °F.
-        return values.round(4).astype(np.float32)
+        Args:
+            values: Cleaned. Shape (rows, sensors).
+
+        Returns:
+            The same shape. Usual values keep their spacing, so an even rate of wear is still a straight line.
+        """
+        if self.softening.size == 0:
+            return values
+        median, knee = self.softening
+        return np.arcsinh((values - median) / knee) * _KNEE
 
     def normal_scores(self, values: np.ndarray) -> np.ndarray:
         """Map each sensor's ranks to a normal distribution, which spreads common values apart and draws rare ones in.
 
         Args:
-            values: From `clean`. Shape (rows, sensors).
+            values: Cleaned. Shape (rows, sensors).
 
         Returns:
             The same shape. Unless the scaling is "ranks", the values themselves.
@@ -197,6 +221,30 @@ class Scaler:
         elapsed = self._since_start(fleet) if self.origin is None else fleet.time - self.origin
         return (elapsed / self.step + 1).round(4)
 
+    def cap_in_steps(self, rul_cap: float | None) -> float:
+        """Convert a cap on remaining life.
+
+        Args:
+            rul_cap: In the training fleet's unit of time, or None.
+
+        Returns:
+            In sampling steps, or infinity. Rounding makes it the same whether time was logged in, say, hours or days.
+        """
+        return round(rul_cap / self.step, 4) if rul_cap else np.inf
+
+    def clock_tells_age(self, fleet: Fleet) -> np.ndarray:
+        """Tell which units' ages are known, and not just counted from their first rows.
+
+        Args:
+            fleet: Any units with the training fleet's unit of time.
+
+        Returns:
+            True for a counter such as cycles or running hours, and after an event. Shape (units,).
+        """
+        has_dates = fleet.time_unit == DAYS and fleet.clock is not None
+        is_counter = self.origin is not None and not has_dates and fleet.time_unit != ROWS
+        return fleet.age_is_known | is_counter
+
     def logged_ages(self, fleet: Fleet) -> np.ndarray:
         """Give each unit's age at its last row, as users count it.
 
@@ -215,33 +263,22 @@ class Scaler:
         return fleet.time - starts[fleet.unit_of_row]
 
 
-def is_wild(values: np.ndarray, usual_range: np.ndarray) -> np.ndarray:
-    """Find the values that lie outside their sensor's usual range by more than three times its width.
-
-    Args:
-        values: Shape (rows, sensors).
-        usual_range: The low and high ends, on the same scale. Shape (2, sensors).
-
-    Returns:
-        Booleans, shape (rows, sensors). A sensor whose usual range has no width has no wild values.
-    """
-    low, high = usual_range
-    margin = 3 * (high - low)
-    outside = (values < low - margin) | (values > high + margin)
-    return outside & (margin > 0)
-
-
-def _usual_range(values: pd.DataFrame) -> np.ndarray:
-    """Return each column's range without its outer 0.5% on either side. Shape (2, columns)."""
-    low = values.quantile(0.005, interpolation="higher").to_numpy()
-    high = values.quantile(0.995, interpolation="lower").to_numpy()
-    # With only two rows, rounding both ends inwards makes them change places.
-    return np.array([np.minimum(low, high), np.maximum(low, high)])
-
-
 def _without_wild(readings: pd.DataFrame) -> pd.DataFrame:
-    wild = is_wild(readings.to_numpy(), _usual_range(readings))
-    return readings.mask(wild)
+    limits = cleaning.wild_limits(cleaning.usual_range(readings))
+    return readings.mask(cleaning.is_outside(readings.to_numpy(), limits))
+
+
+def _fit_softening(cleaned: np.ndarray) -> np.ndarray:
+    """Return `Scaler.softening`. For a sensor that is mostly at rest, the usual departure is one of its smallest."""
+    softening = []
+    for values in spread_evenly(cleaned, _SAMPLE_ROWS).T:
+        median = np.median(values)
+        departures = np.abs(values - median)
+        usual_departure = np.median(departures)
+        if usual_departure == 0:
+            usual_departure = np.quantile(departures[departures > 0], 0.1) / _KNEE if departures.any() else 1
+        softening.append([median, _KNEE * usual_departure])
+    return np.array(softening, np.float32).T
 
 
 def _fit_centres(fleet: Fleet, readings: pd.DataFrame, conditions: Conditions) -> tuple[np.ndarray, list[pd.DataFrame]]:

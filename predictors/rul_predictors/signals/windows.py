@@ -50,23 +50,25 @@ class Inputs(NamedTuple):
             new to 2 at the median life. Shape (N, 2) or (N, 0).
         baseline: The mean of the unit's first readings. Shape (N, sensors) or (N, 0).
         attributes: The unit's attributes, as numbers. Shape (N, attribute values).
+        summaries: The unit's standardised summaries, which the final fit adds. Shape (N, summaries) or (N, 0).
     """
 
     windows: Tensor
     age: Tensor
     baseline: Tensor
     attributes: Tensor
+    summaries: Tensor
 
     @property
     def context(self) -> Tensor:
-        """The age, the baseline and the attributes, side by side. Shape (N, context)."""
-        return torch.cat([self.age, self.baseline, self.attributes], dim=1)
+        """All but the windows, side by side. Shape (N, context)."""
+        return torch.cat([self.age, self.baseline, self.attributes, self.summaries], dim=1)
 
     @property
     def shape(self) -> InputShape:
         """The sizes of one window's inputs."""
         _, points, sensors = self.windows.shape
-        context = self.age.shape[1] + self.baseline.shape[1] + self.attributes.shape[1]
+        context = sum(part.shape[1] for part in (self.age, self.baseline, self.attributes, self.summaries))
         return InputShape(sensors=sensors, points=points, context=context)
 
     def take(self, positions: np.ndarray) -> "Inputs":
@@ -84,22 +86,23 @@ class Inputs(NamedTuple):
             age=self.age.index_select(0, index),
             baseline=self.baseline.index_select(0, index),
             attributes=self.attributes.index_select(0, index),
+            summaries=self.summaries.index_select(0, index),
         )
 
 
-def input_shape(settings: InputSettings, sensors: int, window: int, attribute_values: int = 0) -> InputShape:
+def input_shape(settings: InputSettings, sensors: int, window: int, further_context: int = 0) -> InputShape:
     """Work out the sizes of what `cut_windows` gives, without cutting anything.
 
     Args:
         settings: What a network reads.
         sensors: The number of sensors.
         window: L, in sampling steps.
-        attribute_values: The numbers that stand for a unit's attributes.
+        further_context: The numbers that stand for a unit's attributes and summaries.
 
     Returns:
         The sizes.
     """
-    context = attribute_values
+    context = further_context
     if settings.age:
         context += _AGE_VALUES
     if settings.baseline:
@@ -146,6 +149,7 @@ def cut_windows(
         age=scaled.values.new_empty(len(rows), _AGE_VALUES if settings.age else 0),
         baseline=scaled.values.new_empty(len(rows), sensors if settings.baseline else 0),
         attributes=scaled.attributes[scaled.unit_of_row[rows]],
+        summaries=scaled.values.new_empty(len(rows), 0),
     )
 
     def fill(chunk: slice) -> None:

@@ -1,0 +1,201 @@
+"""Learning, from held-out predictions of failed and running units alike, the curve that each prediction stands for."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
+
+from rul_predictors.distribution import logistic
+from rul_predictors.distribution.curves import log_time
+
+_KNOTS = 5
+_MAX_ROWS = 4096
+_WEIGHT_OF_A_LIFE = 3  # The rows of one life are far from independent. Together they count as this many observations.
+
+# What is assumed before any data is seen: a curve's median is the prediction, and its scales are these.
+_USUAL_SCALES = (0.25, 0.2)
+_USUAL_EFFECT_OF_SPREAD = 0.5  # The scales grow with about the square root of the trees' disagreement.
+# How far the data is expected to move those assumptions, as standard deviations of logarithms. For the median and then
+# for each scale: at all the knots together, at each knot apart, and for each of the three traits.
+_MEDIAN_PRIOR = (0.1, 0.1, (1e-3, 1e-3, 0.2))
+_SCALE_PRIOR = (0.5, 0.3, (0.3, 0.3, 0.3))
+_KNOTS_ALIKE = 3  # Knots this many apart move much as one.
+_LOG_SCALE_RANGE = (-7, 2)
+_NUDGE = 1e-6
+
+
+class Estimates(NamedTuple):
+    """What the members say at N rows. Each array has shape (N,), and is in sampling steps.
+
+    Attributes:
+        rul: The remaining life, from 0 to the cap.
+        spread: How far the trees disagree about it, or 0 if there are none.
+        ages: The age that it was worked out from.
+    """
+
+    rul: np.ndarray
+    spread: np.ndarray
+    ages: np.ndarray
+
+    def take(self, positions: np.ndarray) -> "Estimates":
+        """Pick some of the rows.
+
+        Args:
+            positions: Which ones, by position or as booleans.
+
+        Returns:
+            Their estimates.
+        """
+        return Estimates(*(array[positions] for array in self))
+
+    def at_most(self, ceilings: np.ndarray) -> "Estimates":
+        """Hold the remaining life under a ceiling.
+
+        Args:
+            ceilings: In sampling steps, or infinity. Shape (N,).
+
+        Returns:
+            The estimates. Where one is lowered, its spread shrinks with it.
+        """
+        rul = np.minimum(self.rul, ceilings)
+        return self._replace(rul=rul, spread=self.spread * (rul + 1) / (self.rul + 1))
+
+
+class Outcomes(NamedTuple):
+    """What became of the units at N rows. Each array has shape (N,).
+
+    Attributes:
+        lasted: The time from the row to its unit's end, in sampling steps and uncapped.
+        failed: Whether that end was a failure. If not, the remaining life is only known to be longer.
+        weights: The share of an average life that the row stands for.
+    """
+
+    lasted: np.ndarray
+    failed: np.ndarray
+    weights: np.ndarray
+
+    def take(self, positions: np.ndarray) -> "Outcomes":
+        """Pick some of the rows.
+
+        Args:
+            positions: Which ones, by position or as booleans.
+
+        Returns:
+            Their outcomes.
+        """
+        return Outcomes(*(array[positions] for array in self))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A regression of log remaining life on the estimates, with two-piece logistic errors.
+
+    The median's shift and the logarithms of both scales are each a broken line in the predicted log time, plus a term
+    for each of three *traits*: the trees' disagreement, the age, and how near the prediction is to the cap.
+
+    Each row is taken given that its unit was running then. So a log that begins in mid-life needs no correction.
+
+    Attributes:
+        life: The median life, in sampling steps.
+        cap: The cap on remaining life, in sampling steps, or None.
+        knots: The predicted log times at which the lines bend. Shape (knots,).
+        usual_traits: The traits' means. Shape (3,).
+        coefficients: For the median, the left scale and the right scale. Shape (3, knots + 3).
+    """
+
+    life: float
+    cap: float | None
+    knots: np.ndarray
+    usual_traits: np.ndarray
+    coefficients: np.ndarray
+
+    @classmethod
+    def fit(cls, estimates: Estimates, outcomes: Outcomes, life: float, cap: float) -> Self:
+        """Find the likeliest coefficients.
+
+        Args:
+            estimates: By members that never saw these units.
+            outcomes: At the same rows.
+            life: The median life, in sampling steps.
+            cap: In sampling steps, or infinity.
+
+        Returns:
+            The calibration.
+        """
+        if len(estimates.rul) > _MAX_ROWS:
+            share_kept = _MAX_ROWS / len(estimates.rul)
+            kept = np.random.default_rng(0).permutation(len(estimates.rul))[:_MAX_ROWS]
+            estimates = estimates.take(kept)
+            outcomes = outcomes._replace(weights=outcomes.weights / share_kept).take(kept)
+
+        knots = np.unique(np.quantile(log_time(estimates.rul), np.linspace(0.01, 0.99, _KNOTS)).round(3))
+        assumed = np.zeros((3, len(knots) + 3))
+        assumed[1:, : len(knots)] = np.log(_USUAL_SCALES)[:, None]
+        assumed[1:, len(knots)] = _USUAL_EFFECT_OF_SPREAD
+        finite_cap = cap if np.isfinite(cap) else None
+        usual_traits = _traits(estimates, life, finite_cap).mean(axis=0)
+        prior = cls(life=life, cap=finite_cap, knots=knots, usual_traits=usual_traits, coefficients=assumed)
+        return replace(prior, coefficients=assumed + prior._likeliest_change(estimates, outcomes))
+
+    def shapes(self, estimates: Estimates, least_scale: np.ndarray) -> np.ndarray:
+        """Describe the curves that some estimates stand for.
+
+        Args:
+            estimates: At N rows.
+            least_scale: From `FollowUp`. Shape (N,).
+
+        Returns:
+            What `Curves.from_shapes` takes. Shape (N, 4).
+        """
+        shift, *log_scales = np.einsum("ct,nt->cn", self.coefficients, self._terms(estimates))
+        left, right = np.exp(np.clip(log_scales, *_LOG_SCALE_RANGE))
+        return np.column_stack([log_time(estimates.rul) + shift, left, right, least_scale])
+
+    def _terms(self, estimates: Estimates) -> np.ndarray:
+        """Return what the coefficients multiply: each knot's share of the broken line, then the traits."""
+        shares = [np.interp(log_time(estimates.rul), self.knots, only_one) for only_one in np.eye(len(self.knots))]
+        return np.column_stack([*shares, _traits(estimates, self.life, self.cap) - self.usual_traits])
+
+    def _likeliest_change(self, estimates: Estimates, outcomes: Outcomes) -> np.ndarray:
+        """Maximise the posterior over *moves*: changes of the coefficients, in units that make their prior N(0, 1)."""
+        terms = self._terms(estimates)
+        assumed = np.einsum("ct,nt->cn", self.coefficients, terms)
+        priors = (_MEDIAN_PRIOR, _SCALE_PRIOR, _SCALE_PRIOR)
+        moves_to_change = np.array([_prior_factor(len(self.knots), *prior) for prior in priors])
+        effects = np.einsum("nt,ctm->cmn", terms, moves_to_change, order="C")
+        errors = log_time(outcomes.lasted) - log_time(estimates.rul)
+        weights = _WEIGHT_OF_A_LIFE * outcomes.weights
+        # Each row's three values as they are, and then with each nudged in turn, which gives the gradient.
+        nudges = _NUDGE * np.eye(4, 3, k=-1).T[..., None]
+
+        def loss_and_gradient(flat_moves: np.ndarray) -> tuple[float, np.ndarray]:
+            moves = flat_moves.reshape(3, -1)
+            values = assumed + np.einsum("cm,cmn->cn", moves, effects)
+            shift, *log_scales = values[:, None] + nudges
+            left, right = np.exp(np.clip(log_scales, *_LOG_SCALE_RANGE))
+            fits = weights * logistic.log_likelihood(errors - shift, outcomes.failed, left, right)
+            slopes = (fits[1:] - fits[0]) / _NUDGE
+            gradient = moves - np.einsum("cn,cmn->cm", slopes, effects)
+            return (moves**2).sum() / 2 - fits[0].sum(), gradient.ravel()
+
+        best = minimize(
+            loss_and_gradient, np.zeros(self.coefficients.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5}
+        )
+        return np.einsum("ctm,cm->ct", moves_to_change, best.x.reshape(3, -1))
+
+
+def _traits(estimates: Estimates, life: float, cap: float | None) -> np.ndarray:
+    """Return the three traits, as logarithms. The small constants keep each finite. Shape (N, 3)."""
+    relative_spread = (estimates.spread + 1) / (estimates.rul + 1)
+    relative_age = np.maximum(estimates.ages, 0) / life
+    room_below_cap = 1 - estimates.rul / (cap or np.inf)
+    return np.log(np.column_stack([relative_spread + 0.02, relative_age + 0.2, room_below_cap + 0.05]))
+
+
+def _prior_factor(n_knots: int, together: float, apart: float, traits: tuple[float, ...]) -> np.ndarray:
+    """Return the Cholesky factor of one row of coefficients' prior covariance."""
+    distances = np.abs(np.subtract.outer(range(n_knots), range(n_knots)))
+    of_knots = together**2 + apart**2 * np.exp(-distances / _KNOTS_ALIKE)
+    return block_diag(np.linalg.cholesky(of_knots), np.diag(traits))

@@ -1,0 +1,140 @@
+"""Learning the blend and the calibration from the out-of-fold outputs, and scoring both on units that had no part."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rul_predictors.distribution.calibration import Calibration, Estimates
+from rul_predictors.distribution.curves import Curves
+from rul_predictors.distribution.follow_up import FollowUp
+from rul_predictors.ensemble.blending import fit_blend
+from rul_predictors.ensemble.labels import Labels
+from rul_predictors.ensemble.prediction import Ensemble, Outputs
+from rul_predictors.ensemble.sample import Sample
+from rul_predictors.ensemble.wear_limits import Crossings, WearLimits
+from rul_predictors.support.runtime import in_threads
+
+_LIKELY_LIVES = (np.arange(10) + 0.5) / 10  # A running unit's error is averaged over these quantiles of its life.
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The survival curves at N training rows, each from a model that never saw the row's machine.
+
+    That model's members, blend, wear limits and calibration all come from the other folds.
+
+    Attributes:
+        rows: In order. Shape (N,).
+        folds: Each row's fold. Shape (N,).
+        shapes: What `Curves.from_shapes` takes. Shape (N, 4).
+    """
+
+    rows: np.ndarray
+    folds: np.ndarray
+    shapes: np.ndarray
+
+
+class Calibrated(NamedTuple):
+    """What is learnt from some folds' out-of-fold outputs.
+
+    Attributes:
+        ensemble: With its blend.
+        wear_limits: The ceilings on its estimates.
+        calibration: The curves that those stand for.
+        estimates: The estimates at every sampled row, also in the other folds.
+    """
+
+    ensemble: Ensemble
+    wear_limits: WearLimits
+    calibration: Calibration
+    estimates: Estimates
+
+
+def calibrate(
+    ensemble: Ensemble, outputs: Outputs, labels: Labels, sample: Sample, follow_up: FollowUp
+) -> tuple[Calibrated, HeldOut]:
+    """Blend and calibrate on all the folds for the model, and then without each fold to score that fold.
+
+    Args:
+        ensemble: The trained members.
+        outputs: Their out-of-fold outputs at the sampled rows.
+        labels: The training units, with the running ones' lives filled in.
+        sample: Their sampled rows.
+        follow_up: How wide the curves must be.
+
+    Returns:
+        What the model keeps, and the held-out curves.
+    """
+    training_set = labels.training_set
+    crossings = Crossings.find(labels)
+    encoded = labels.at(sample.rows)
+    is_trained = np.isin(sample.folds, sample.trained_folds)
+
+    def learn_without(fold: int | None) -> Calibrated:
+        kept_units = sample.fold_of_unit != fold
+        kept = is_trained & kept_units[sample.units]
+        if not kept.any():  # Only this fold was trained for, so it must calibrate itself.
+            kept = is_trained
+
+        blended = ensemble
+        if ensemble.forest is not None:
+            n_failed = len(np.unique(sample.units[kept & sample.outcomes.failed]))
+            blend = fit_blend(outputs.by_kind[kept], encoded[kept], sample.ages[kept], labels.target, n_failed)
+            blended = replace(ensemble, blend=blend)
+        wear_limits = crossings.limits(kept_units)
+        estimates = blended.blended(outputs, sample.ages)
+        estimates = estimates.at_most(wear_limits.ceiling(training_set.readings, training_set.scaled, sample.rows))
+        calibration = Calibration.fit(
+            estimates.take(kept), sample.outcomes.take(kept), training_set.scaler.life, training_set.cap
+        )
+        return Calibrated(ensemble=blended, wear_limits=wear_limits, calibration=calibration, estimates=estimates)
+
+    final, *without_fold = in_threads(learn_without, [None, *sample.trained_folds])
+    shapes = np.empty((len(sample.rows), 4), np.float32)
+    for fold, learnt in enumerate(without_fold):
+        own = learnt.estimates.take(sample.folds == fold)
+        shapes[sample.folds == fold] = learnt.calibration.shapes(own, follow_up.least_scale(own.ages + own.rul))
+    return final, HeldOut(rows=sample.rows[is_trained], folds=sample.folds[is_trained], shapes=shapes[is_trained])
+
+
+def validation_figures(held_out: HeldOut, sample: Sample, level: float, cap: float, step: float) -> dict[str, float]:
+    """Measure the error over all the rows of the training units, failed and running alike.
+
+    The failed units alone would flatter a young fleet's model, since theirs are the lives that it has seen. A running
+    unit's error is not yet known. It counts as what its curve expects, given how long the unit has already lasted.
+
+    Args:
+        held_out: The held-out curves.
+        sample: The sampled rows.
+        level: The share of true values that the intervals should cover.
+        cap: The cap on remaining life in sampling steps, or infinity.
+        step: The sampling step.
+
+    Returns:
+        The `rmse`, `mae`, `r2` and the intervals' mean `width`, in the fleet's unit of time.
+    """
+    outcomes = sample.outcomes.take(np.searchsorted(sample.rows, held_out.rows))
+    curves = Curves.from_shapes(held_out.shapes)
+    rul, lower, upper = curves.bounds(level, cap)
+
+    lasted = outcomes.lasted[:, None]
+    truth = np.tile(lasted, len(_LIKELY_LIVES))
+    running = ~outcomes.failed
+    if running.any():
+        of_running = curves.take(running)
+        survival = np.maximum(of_running.survival(lasted[running]), 1e-9)
+        truth[running] = np.maximum(of_running.quantiles(1 - survival * _LIKELY_LIVES), lasted[running])
+    truth = np.minimum(truth, cap)
+
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values.mean(axis=1), weights=outcomes.weights))
+
+    errors = rul[:, None] - truth
+    variance = mean((truth - mean(truth)) ** 2)
+    return {
+        "rmse": step * mean(errors**2) ** 0.5,
+        "mae": step * mean(np.abs(errors)),
+        "r2": 1 - mean(errors**2) / variance if variance > 0 else float("nan"),
+        "width": step * mean((upper - lower)[:, None]),
+    }
