@@ -118,7 +118,7 @@ class Labels:
         usual = self._estimate(sample, sample.summaries, sample.outcomes.failed)
 
         _, figures = summarise_sensors(training_set.scaled, sample.rows, training_set.settings.inputs)
-        levels = np.asfortranarray(figures[:, 1:3].reshape(len(figures), -1))  # The drift, and the latest level.
+        levels = figures[:, 1:3].reshape(len(figures), -1)  # The drift, and the latest level.
         share_left = replace(self.target, by_age=True, head_start=_AGELESS_HEAD_START * training_set.scaler.life)
         ageless = replace(self, target=share_left)._estimate(sample, levels, sample.outcomes.failed)
         return usual._replace(rul=np.sqrt(usual.rul * ageless.rul))

@@ -70,7 +70,7 @@ class Reserve:
         view = spoil(scaled, sample.rows[positions], rng)
 
         target = replace(labels.target, by_age=True)
-        features = np.asfortranarray(_describe(scaled, view))
+        features = _describe(scaled, view)
         logged = _time_logged(scaled, view)
         encoded = target.encode(np.minimum(labels.remaining(view.rows), cap), logged)
         outputs = np.empty((2, count))

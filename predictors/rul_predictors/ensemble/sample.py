@@ -28,7 +28,7 @@ class Sample:
         rows: In order. Shape (N,).
         units: Each row's unit. Shape (N,).
         ages: In sampling steps. Shape (N,).
-        summaries: Shape (N, features), in Fortran's order.
+        summaries: Shape (N, features).
         outcomes: What became of the units.
         fold_of_unit: Shape (units,).
         trained_folds: The folds that members are held out from.
@@ -74,7 +74,7 @@ class Sample:
             rows=rows,
             units=units,
             ages=training_set.scaled.ages_at(rows),
-            summaries=np.asfortranarray(summarise(training_set.scaled, rows, training_set.settings.inputs)),
+            summaries=summarise(training_set.scaled, rows, training_set.settings.inputs),
             outcomes=outcomes,
             fold_of_unit=fold_of_unit,
             trained_folds=range(fold_of_unit.max() + 1)[: settings.trained_folds],

@@ -8,10 +8,21 @@ A forest is four arrays. Its nodes lie in depth-first order, tree after tree.
     skip     How many nodes on a split's right child lies, or 0 at a leaf. Its left child is the next node.
 """
 
+import math
+
 import numpy as np
 from numba import njit
 
+from rul_predictors.kernels import lanes
+from rul_predictors.kernels.lanes import WIDTH, fma, kernel, load, maximum, minimum, splat, store, where_less
+
 _LEAST_GAIN = 1e-9  # Below this, the labels differ by rounding alone.
+# The features are dealt into *groups*. A split is chosen within one group, whose features are all tried side by side.
+_GROUP = 32
+_LEAST_GROUPS = 8  # Where features are few, each is dealt into several groups.
+_PARTS = _GROUP // WIDTH  # The `Lanes` in a group. So the trees are the same on every processor.
+_TRIES_A_ROOT_FEATURE = 2  # The splits to choose from grow with the root of the features, up to a whole group.
+_PLACES = 1024  # Drawing is slow, so the thresholds' places in their ranges come from a table with this many rows.
 
 
 # Bounds are checked because the arrays may come from a model file.
@@ -42,36 +53,55 @@ def run_trees(
     return leaves
 
 
-@njit(nogil=True, cache=True)
 def grow_trees(
-    columns: np.ndarray, labels: np.ndarray, rows: np.ndarray, n_trees: int, tries: int, least_leaf: int, seed: int
+    features: np.ndarray, labels: np.ndarray, n_trees: int, least_leaf: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Grow trees (Geurts, Ernst and Wehenkel, 2006). Each split is the best of a few that are drawn at random.
 
     Args:
-        columns: The features. float32, shape (features, all rows).
-        labels: float32, shape (all rows,).
-        rows: The rows to grow on. uint32, shape (rows,).
+        features: float32, shape (rows, features).
+        labels: Shape (rows,).
         n_trees: How many trees.
-        tries: The random splits to choose each one from.
         least_leaf: The fewest rows in a leaf.
         seed: Picks the splits.
 
     Returns:
         `roots`, `feature`, `value` and `skip`, and then the squared error that the splits on each feature took away.
     """
+    rng = np.random.default_rng(seed)
+    n_rows, n_features = features.shape
+    tries = min(_GROUP, round(_TRIES_A_ROOT_FEATURE * n_features**0.5))
+    n_groups = max(_LEAST_GROUPS, math.ceil(n_features / tries))
+    deals = [rng.permutation(n_features) for _ in range(math.ceil(n_groups * tries / n_features))]
+    groups = np.zeros((n_groups, _GROUP), np.int16)  # The places after the first `tries` are never chosen.
+    groups[:, :tries] = np.concatenate(deals)[: n_groups * tries].reshape(n_groups, tries)
+    table = lanes.zeros(n_groups, n_rows, _PARTS).reshape(n_groups, n_rows, _GROUP)
+    for group, own_table in zip(groups, table, strict=True):
+        features.take(group, axis=1, out=own_table, mode="clip")  # The default mode would write through a buffer.
+
+    places = rng.random((_PLACES, _GROUP), np.float32)
+    labels = labels.astype(np.float32)
+    roots, column, value, skip, gains = _grow(table, labels, places, n_trees, tries, least_leaf, seed)
+    return roots, groups.ravel()[column], value, skip, np.bincount(groups.ravel(), weights=gains)
+
+
+@kernel
+def _grow(
+    table: np.ndarray, labels: np.ndarray, places: np.ndarray, n_trees: int, tries: int, least_leaf: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Do the work of `grow_trees` on a table of shape (groups, rows, _GROUP). A *column* is a place in a group."""
     np.random.seed(seed)  # noqa: NPY002 (in numba this seeds a generator of this thread's own, not NumPy's)
-    most_nodes = n_trees * 2 * (len(rows) // least_leaf + 1)
+    most_nodes = n_trees * 2 * (len(labels) // least_leaf + 1)
     roots = np.zeros(n_trees, np.int64)
-    feature = np.zeros(most_nodes, np.int16)
+    column = np.zeros(most_nodes, np.int16)
     value = np.zeros(most_nodes, np.float32)
     skip = np.zeros(most_nodes, np.int16)
-    gains = np.zeros(len(columns))
+    gains = np.zeros(len(table) * _GROUP)
 
-    rows = rows.copy()  # Each node owns a stretch of these, which its split puts in order.
+    rows = np.arange(len(labels), dtype=np.uint32)  # Each node owns a stretch of these, which its split puts in order.
     spare_rows = np.empty_like(rows)
     errors = np.empty(len(rows), np.float32)
-    spare_values = np.empty(len(rows), np.float32)
+    thresholds, split_gains = np.empty((2, _GROUP), np.float32)
     node = 0
     for tree in range(n_trees):
         roots[tree] = node
@@ -82,19 +112,22 @@ def grow_trees(
                 skip[parent] = node - parent
             own_rows = rows[start:stop]
             value[node] = _centre(labels, own_rows, errors)
-            best, threshold, gain = _best_split(columns, own_rows, errors, tries, least_leaf, spare_values)
-            if gain > _LEAST_GAIN:
-                feature[node] = best
-                value[node] = threshold
-                gains[best] += gain
-                middle = start + _partition(columns[best], threshold, own_rows, spare_rows)
-                waiting.append((middle, stop, node))
-                waiting.append((start, middle, -1))
+            if len(own_rows) >= 2 * least_leaf:
+                group, place = np.random.randint(len(table)), np.random.randint(_PLACES)  # noqa: NPY002
+                _try_splits(table[group], own_rows, errors, places[place], least_leaf, thresholds, split_gains)
+                best = split_gains[:tries].argmax()
+                if split_gains[best] > _LEAST_GAIN:
+                    column[node] = group * _GROUP + best
+                    value[node] = thresholds[best]
+                    gains[column[node]] += split_gains[best]
+                    middle = start + _partition(table[group, :, best], thresholds[best], own_rows, spare_rows)
+                    waiting.append((middle, stop, node))
+                    waiting.append((start, middle, -1))
             node += 1
-    return roots, feature[:node].copy(), value[:node].copy(), skip[:node].copy(), gains
+    return roots, column[:node].copy(), value[:node].copy(), skip[:node].copy(), gains
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _centre(labels: np.ndarray, rows: np.ndarray, errors: np.ndarray) -> float:
     """Return the mean label of some rows, and write each one's difference from it at the start of `errors`."""
     total = 0.0
@@ -106,41 +139,38 @@ def _centre(labels: np.ndarray, rows: np.ndarray, errors: np.ndarray) -> float:
     return mean
 
 
-@njit(nogil=True, cache=True, fastmath=True)
-def _best_split(
-    columns: np.ndarray, rows: np.ndarray, errors: np.ndarray, tries: int, least_leaf: int, values: np.ndarray
-) -> tuple[int, np.float32, float]:
-    """Return the feature, the threshold and the fall in squared error of the best of some random splits."""
-    count = len(rows)
-    best_feature, best_threshold, best_gain = 0, np.float32(0), 0.0
-    if count < 2 * least_leaf:
-        return best_feature, best_threshold, best_gain
+@kernel
+def _try_splits(
+    group: np.ndarray,
+    rows: np.ndarray,
+    errors: np.ndarray,
+    places: np.ndarray,
+    least_leaf: int,
+    thresholds: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """Write a threshold for each of a group's features, and the fall in squared error of a split there."""
+    zero, one, count = splat(0), splat(1), splat(len(rows))
+    for part in range(_PARTS):
+        low = high = load(group, rows[0] * _PARTS + part)
+        for row in rows:
+            values = load(group, row * _PARTS + part)
+            low, high = minimum(low, values), maximum(high, values)
+        threshold = fma(load(places, part), high - low, low)
 
-    for _ in range(tries):
-        # One draw gives both: its whole part is the feature, and its fraction places the threshold.
-        draw = np.random.random() * len(columns)  # noqa: NPY002
-        feature = int(draw)
-        column = columns[feature]
-        low = high = column[rows[0]]
-        for n in range(count):
-            values[n] = column[rows[n]]
-            low = min(low, values[n])
-            high = max(high, values[n])
-        threshold = np.float32(low + (draw - feature) * (high - low))
+        right_count = right_error = zero
+        for n, row in enumerate(rows):
+            goes_right = where_less(threshold, load(group, row * _PARTS + part), one, zero)
+            right_count = right_count + goes_right
+            right_error = fma(goes_right, splat(errors[n]), right_error)
 
-        left_count = left_error = np.float32(0)
-        for n in range(count):
-            goes_left = np.float32(values[n] <= threshold)
-            left_count += goes_left
-            left_error += goes_left * errors[n]
-        if least_leaf <= left_count <= count - least_leaf:
-            gain = left_error**2 * count / (left_count * (count - left_count))
-            if gain > best_gain:
-                best_feature, best_threshold, best_gain = feature, threshold, gain
-    return best_feature, best_threshold, best_gain
+        left_count = count - right_count
+        gain = right_error * right_error * count / (left_count * right_count)
+        store(thresholds, part, threshold)
+        store(gains, part, where_less(minimum(left_count, right_count), splat(least_leaf), zero, gain))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _partition(column: np.ndarray, threshold: float, rows: np.ndarray, right_rows: np.ndarray) -> int:
     """Move the rows that go left to the front, and return how many they are."""
     left = right = 0

@@ -9,7 +9,6 @@ from rul_predictors import kernels
 from rul_predictors.support.indexing import spread_evenly
 
 _MAX_ROWS = 12_288  # This bounds a forest's time and size, and keeps `Forest.skip` within 16 bits.
-_TRIES_A_ROOT_FEATURE = 2  # The random splits that each one is chosen from grow with the root of the features.
 _ROWS_FOR_LARGER_LEAVES = (1000, 6000)  # From each of these on, the smallest leaf holds one more row.
 
 
@@ -36,7 +35,7 @@ class Forest:
         """Grow trees.
 
         Args:
-            features: float32, shape (rows, features). It is quickest in Fortran's order, which needs no copy.
+            features: float32, shape (rows, features).
             labels: The target. Shape (rows,).
             kept: Whether to grow on each row. Shape (rows,).
             n_trees: How many to grow.
@@ -45,13 +44,9 @@ class Forest:
         Returns:
             The forest, and each feature's *importance*: the squared error that its splits took away.
         """
-        rows = spread_evenly(np.flatnonzero(kept), _MAX_ROWS).astype(np.uint32)
-        tries = round(_TRIES_A_ROOT_FEATURE * features.shape[1] ** 0.5)
+        rows = spread_evenly(np.flatnonzero(kept), _MAX_ROWS)
         least_leaf = 1 + sum(len(rows) >= count for count in _ROWS_FOR_LARGER_LEAVES)
-        columns = np.ascontiguousarray(features.T)
-        *arrays, importance = kernels.grow_trees(
-            columns, labels.astype(np.float32), rows, n_trees, tries, least_leaf, seed
-        )
+        *arrays, importance = kernels.grow_trees(features[rows], labels[rows], n_trees, least_leaf, seed)
         return cls(*arrays), importance
 
     @classmethod
