@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rul_predictors.fleets.schema import FLAG, THRESHOLD
+from rul_predictors.settings import USUAL_BETAS
 from rul_predictors.signals import cleaning
 from rul_predictors.signals.conditions import Conditions
 from rul_predictors.signals.faults import LogNorms
@@ -75,7 +76,7 @@ def _add_to_scaler(manifest: Json, tensors: dict[str, Tensor]) -> None:
 
 
 def _add_to_ensemble(manifest: Json) -> None:
-    manifest["recipe"]["summaries"] = False
+    manifest["recipe"] |= {"summaries": False, "betas": USUAL_BETAS}
     for member in manifest["members"]:
         member["summaries"] = False
     manifest["target"]["head_start"] = _HEAD_START_OF_1 * manifest["scaler"]["life"]

@@ -94,13 +94,14 @@ def plot_comparison(comparison: pd.DataFrame, cap: float | None = None) -> Pictu
     """Plot predictions and their intervals beside the truth, in order of true remaining life.
 
     Args:
-        comparison: The table from `RULPredictor.compare`, or `RULPredictor.held_out`.
+        comparison: The table from `RULPredictor.compare`, or `RULPredictor.held_out`. Rows whose truth is not yet
+            known are left out.
         cap: If given, the truth is drawn no higher than this. In the fleet's unit of time.
 
     Returns:
         A matplotlib figure.
     """
-    cases = comparison.sort_values("truth")
+    cases = comparison.dropna(subset="truth").sort_values("truth")
     places = np.arange(len(cases))
     figure, (axis,) = new_figure(width=9)
     axis.vlines(places, cases["lower"], cases["upper"], alpha=0.35, label="interval")

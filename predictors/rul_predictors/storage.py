@@ -1,7 +1,7 @@
 """A model on disk: a folder with `model.json` and one safetensors file, under one checksum. Loading runs no code.
 
-`model.json`, the *manifest*, holds the settings and all else that is not an array. The safetensors file holds each array
-under the path of its field, such as "life/reserve/forest/roots". The networks' weights are under "0", "1" and so on.
+`model.json`, the *manifest*, holds the settings and all else that is not an array. The safetensors file has each
+array under the path of its field, such as "life/reserve/forest/roots". The networks' weights are under "0", "1" etc.
 """
 
 import hashlib

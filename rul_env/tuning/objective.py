@@ -15,9 +15,10 @@ from rul_predictors.settings import NetworkFactory, StepSettings, find_recipe
 from rul_predictors.support import cache_dir, check_cap, check_whole, find_device
 from rul_predictors.validation import Validator
 
-ALGORITHM_VERSION = 1  # Raise it whenever an evaluation's value changes. A test holds the current values.
+ALGORITHM_VERSION = 2  # Raise it whenever an evaluation's value changes. A test holds the current values.
 # Keys of format 1 include the release that they began with. It stays fixed, so that a run resumes after an upgrade.
 _FIRST_RELEASE = "0.1.0"
+_STORE_FILE = "evaluations.sqlite"
 
 
 class Objective:
@@ -137,8 +138,19 @@ class Objective:
 
         It does not cover the model of processor, which changes how training rounds.
         """
+        return self.key_under(ALGORITHM_VERSION)
+
+    def key_under(self, algorithm_version: int) -> str:
+        """Work out the `key` that another release gives this objective.
+
+        Args:
+            algorithm_version: That release's `ALGORITHM_VERSION`.
+
+        Returns:
+            The key.
+        """
         ingredients = (
-            ALGORITHM_VERSION,
+            algorithm_version,
             _FIRST_RELEASE,
             self.fleet.fingerprint,
             self.recipe.fields_read_by(StepSettings),
@@ -155,7 +167,18 @@ class Objective:
             folder: Where the file `evaluations.sqlite` is, or will be.
         """
         if self.storable:
-            self._stores.append(Store(folder / "evaluations.sqlite"))
+            self._stores.append(Store(folder / _STORE_FILE))
+
+    def take_over(self, folder: Path, old_key: str) -> None:
+        """Count an older release's evaluations as this objective's own, in one folder's store alone.
+
+        Args:
+            folder: As for `add_store`.
+            old_key: The key that they are stored under. They stay there too.
+        """
+        store = Store(folder / _STORE_FILE)
+        for point, evaluation in store.read(old_key).items():
+            store.write(self.key, point, evaluation)
 
     def recall(self) -> dict[Point, Evaluation]:
         """Read what the stores hold into `known`.

@@ -29,6 +29,29 @@ def test_format_1_still_opens():
     pd.testing.assert_frame_equal(predictions.iloc[:, :4], expected, check_dtype=False, rtol=1e-3)
 
 
+def test_format_1_can_be_saved_again(tmp_path):
+    stored = Path(__file__).parent / "format-1"
+    old = RULPredictor.load(stored / "model")
+    old.save(tmp_path / "model")
+    again = RULPredictor.load(tmp_path / "model").predict(stored / "units.csv")
+    pd.testing.assert_frame_equal(again, old.predict(stored / "units.csv"))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model, units: model.predict(units, horizon=5),
+        lambda model, units: model.predict(units, level=0.5),
+        lambda model, units: model.survival(units, [5]),
+        lambda model, units: model.held_out,
+    ],
+)
+def test_format_1_says_to_fit_again_for_what_it_never_stored(ask):
+    stored = Path(__file__).parent / "format-1"
+    with pytest.raises(InputError, match="fit it again"):
+        ask(RULPredictor.load(stored / "model"), stored / "units.csv")
+
+
 def edit(path, change):
     path.write_bytes(change(path.read_bytes()))
 

@@ -90,7 +90,18 @@ COMMANDS = {
         ],
     ),
     "predict": Command(
-        "print each machine's remaining life, as CSV", module="predicting", options=[_MODEL, _DATA, _JSON, _DEVICE]
+        "print each machine's remaining life, as CSV",
+        module="predicting",
+        options=[
+            _MODEL,
+            _DATA,
+            Option(
+                "--horizon", type=float, metavar="H", help="add each one's risk of failing within H, in the data's time"
+            ),
+            Option("--level", type=float, metavar="P", help="the share that intervals cover (default: the model's)"),
+            _JSON,
+            _DEVICE,
+        ],
     ),
     "evaluate": Command(
         "measure a model's error", module="predicting", options=[_MODEL, _DATA, _TRUTH, _JSON, _DEVICE]

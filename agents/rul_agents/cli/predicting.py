@@ -53,6 +53,8 @@ def fit(options: Namespace) -> None:
 
     print(f"L = {predictor.window_}, M = {predictor.n_neighbors_}")
     print(f"cross-validation RMSE {predictor.model.validation['rmse']:.4g} ({fleet.time_unit})")
+    if not fleet.failed.all():
+        print("That includes the error to be expected on the lives that have not ended in failure.")
     print(f"wrote {options.out}")
 
 
@@ -67,15 +69,13 @@ def _load_model_and_units(options: Namespace) -> tuple["rul_predictors.RULPredic
 def predict(options: Namespace) -> None:
     """Print each machine's remaining life, as CSV or JSON."""
     predictor, fleet = _load_model_and_units(options)
-    table = predictor.predict(fleet)
+    table = predictor.predict(fleet, horizon=options.horizon, level=options.level)
     table["last_reading"] = _in_full(table["last_reading"], as_numbers=options.json)
     if options.json:
         model = predictor.model
         units = table.astype(object).where(table.notna(), None).to_dict("records")
-        print(
-            to_json({"time_unit": fleet.time_unit, "level": model.level, "rul_cap": model.rul_cap, "units": units}),
-            end="",
-        )
+        about = {"time_unit": fleet.time_unit, "level": options.level or model.level, "rul_cap": model.rul_cap}
+        print(to_json({**about, **given(options, "horizon"), "units": units}), end="")
     else:
         print(to_csv(table), end="")
 

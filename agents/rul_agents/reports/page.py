@@ -52,7 +52,7 @@ def write_report(
         test: The test set, if any. Without one, the predictions shown are those for held-out training units.
     """
     if test is None:
-        held_out = predictor.held_out
+        held_out = predictor.held_out.dropna(subset="truth")
         cases = held_out.iloc[spread_evenly(np.arange(len(held_out)), _MAX_CASES)]
     else:
         cases = predictor.compare(test)

@@ -6,21 +6,22 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
+from scipy.special import ndtri, stdtrit
 
 from rul_predictors.distribution import logistic
 from rul_predictors.distribution.curves import log_time
 
-_KNOTS = 5
+_KNOTS = 10
 _MAX_ROWS = 4096
-_WEIGHT_OF_A_LIFE = 3  # The rows of one life are far from independent. Together they count as this many observations.
+_WEIGHT_OF_A_LIFE = 5  # The rows of one life are far from independent. Together they count as this many observations.
 
 # What is assumed before any data is seen: a curve's median is the prediction, and its scales are these.
 _USUAL_SCALES = (0.25, 0.2)
 _USUAL_EFFECT_OF_SPREAD = 0.5  # The scales grow with about the square root of the trees' disagreement.
 # How far the data is expected to move those assumptions, as standard deviations of logarithms. For the median and then
 # for each scale: at all the knots together, at each knot apart, and for each of the three traits.
-_MEDIAN_PRIOR = (0.1, 0.1, (1e-3, 1e-3, 0.2))
-_SCALE_PRIOR = (0.5, 0.3, (0.3, 0.3, 0.3))
+_MEDIAN_PRIOR = (0.04, 0.06, (1e-3, 1e-3, 0.2))
+_SCALE_PRIOR = (0.5, 0.5, (0.3, 0.3, 0.5))
 _KNOTS_ALIKE = 3  # Knots this many apart move much as one.
 _LOG_SCALE_RANGE = (-7, 2)
 _NUDGE = 1e-6
@@ -139,6 +140,19 @@ class Calibration:
         prior = cls(life=life, cap=finite_cap, knots=knots, usual_traits=usual_traits, coefficients=assumed)
         return replace(prior, coefficients=assumed + prior._likeliest_change(estimates, outcomes))
 
+    def widened(self, factor: float) -> Self:
+        """Multiply both scales of every curve.
+
+        Args:
+            factor: Above 0.
+
+        Returns:
+            The new calibration.
+        """
+        coefficients = self.coefficients.copy()
+        coefficients[1:, : len(self.knots)] += np.log(factor)
+        return replace(self, coefficients=coefficients)
+
     def shapes(self, estimates: Estimates, least_scale: np.ndarray) -> np.ndarray:
         """Describe the curves that some estimates stand for.
 
@@ -184,6 +198,18 @@ class Calibration:
             loss_and_gradient, np.zeros(self.coefficients.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5}
         )
         return np.einsum("ctm,cm->ct", moves_to_change, best.x.reshape(3, -1))
+
+
+def allowance_for_few(n_failed: int) -> float:
+    """Find how much wider curves must be because their own width is known from so few lives.
+
+    Args:
+        n_failed: The failed lives that they were calibrated on.
+
+    Returns:
+        Student's 95th percentile over the normal one: 1.8 for 3 lives, 1.1 for 10, and 1.01 for 100.
+    """
+    return float(stdtrit(max(n_failed - 1, 2), 0.95) / ndtri(0.95))
 
 
 def _traits(estimates: Estimates, life: float, cap: float | None) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The predictor that ships: a blend of networks, trees and a Gaussian process, and a reserve for faulty logs."""
+"""The final ensemble: its training by fold, its blend, and the survival curves that come from it."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rul_predictors.distribution.calibration import Calibration, Estimates
+from rul_predictors.distribution.calibration import Calibration, Estimates, allowance_for_few
 from rul_predictors.distribution.curves import Curves
 from rul_predictors.distribution.follow_up import FollowUp
 from rul_predictors.ensemble.blending import fit_blend
@@ -15,7 +15,10 @@ from rul_predictors.ensemble.sample import Sample
 from rul_predictors.ensemble.wear_limits import Crossings, WearLimits
 from rul_predictors.support.runtime import in_threads
 
-_LIKELY_LIVES = (np.arange(10) + 0.5) / 10  # A running unit's error is averaged over these quantiles of its life.
+_LIKELY_LIVES = (np.arange(5) + 0.5) / 5  # A running unit's error is averaged over these quantiles of its life.
+# The whole ensemble has more networks and trees than one fold's members, and has seen more units. In nested
+# cross-validation its errors were about this share of theirs.
+_GAIN_OF_ENSEMBLE = 0.95
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,9 @@ def calibrate(
         if not kept.any():  # Only this fold was trained for, so it must calibrate itself.
             kept = is_trained
 
+        n_failed = len(np.unique(sample.units[kept & sample.outcomes.failed]))
         blended = ensemble
         if ensemble.forest is not None:
-            n_failed = len(np.unique(sample.units[kept & sample.outcomes.failed]))
             blend = fit_blend(outputs.by_kind[kept], encoded[kept], sample.ages[kept], labels.target, n_failed)
             blended = replace(ensemble, blend=blend)
         wear_limits = crossings.limits(kept_units)
@@ -87,10 +90,12 @@ def calibrate(
         estimates = estimates.at_most(wear_limits.ceiling(training_set.readings, training_set.scaled, sample.rows))
         calibration = Calibration.fit(
             estimates.take(kept), sample.outcomes.take(kept), training_set.scaler.life, training_set.cap
-        )
+        ).widened(allowance_for_few(n_failed))
         return Calibrated(ensemble=blended, wear_limits=wear_limits, calibration=calibration, estimates=estimates)
 
     final, *without_fold = in_threads(learn_without, [None, *sample.trained_folds])
+    if len(sample.trained_folds) > 1:
+        final = final._replace(calibration=final.calibration.widened(_GAIN_OF_ENSEMBLE))
     shapes = np.empty((len(sample.rows), 4), np.float32)
     for fold, learnt in enumerate(without_fold):
         own = learnt.estimates.take(sample.folds == fold)

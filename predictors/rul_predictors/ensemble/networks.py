@@ -28,9 +28,9 @@ from rul_predictors.support.runtime import in_threads
 _MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
 _MAX_WATCHED_ROWS = 1024
-# By default a network trains for a number of batches that grows with the square root of the sample, within a range.
-_BATCHES_A_ROOT_ROW = 4
-_LEAST_BATCHES = 160
+# By default a network trains for as many batches as take it through the sample's rows this often, within a range.
+_PASSES = 9
+_BATCH_RANGE = (224, 700)
 
 
 class Pretrained(NamedTuple):
@@ -164,11 +164,13 @@ class NetworkTrainer:
             source = self.pretrained.networks[plan.number % len(self.pretrained.networks)]
             copy_weights(source, network, same_sensors=self.pretrained.inputs == training_set.scaler.inputs)
 
-        batches = settings.batches or max(_LEAST_BATCHES, round(_BATCHES_A_ROOT_ROW * len(self.sample.rows) ** 0.5))
+        for_passes = _PASSES * len(self.sample.rows) // settings.network.batch_size
+        batches = settings.batches or int(np.clip(for_passes, *_BATCH_RANGE))
         if settings.epochs:
             n_rows = np.count_nonzero(weights[is_outside_fold])
             batches = settings.epochs * math.ceil(n_rows / settings.network.batch_size)
-        train(network, examples, settings.network, batches, seed, self._early_stopping(network, plan))
+        early_stopping = self._early_stopping(network, plan)
+        train(network, examples, settings.network, batches, seed, early_stopping, betas=settings.betas)
         return Member(
             network=network,
             window=plan.window,

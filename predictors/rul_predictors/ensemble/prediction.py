@@ -20,7 +20,8 @@ from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
 _ROWS_PER_JOB = 1024
-_SUMMARY_SIZE = 0.5  # Networks read the standardised summaries at this size, so that the many do not drown the window.
+# Networks read the standardised summaries at this size, so that the many do not drown the window.
+_SUMMARY_SIZE = 0.2
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from rul_predictors.distribution.calibration import Calibration, Estimates
+from rul_predictors.distribution.calibration import Calibration, Estimates, allowance_for_few
 from rul_predictors.ensemble.labels import Labels
 from rul_predictors.ensemble.prediction import to_estimates
 from rul_predictors.ensemble.sample import Sample
@@ -86,7 +86,8 @@ class Reserve:
         outcomes = sample.outcomes.take(positions)
         outcomes = outcomes._replace(weights=outcomes.weights * len(sample.rows) / count)
         calibration = Calibration.fit(to_estimates(mean, deviation, logged, target, cap), outcomes, scaled.life, cap)
-        return cls(forest=forest, calibration=calibration, target=target)
+        allowance = allowance_for_few(np.count_nonzero(training_set.fleet.failed))
+        return cls(forest=forest, calibration=calibration.widened(allowance), target=target)
 
     def estimate(self, scaled: ScaledFleet, view: LogView) -> Estimates:
         """Predict the remaining life from what can be relied on.

@@ -15,7 +15,7 @@ from rul_predictors.settings import EnsembleSettings
 from rul_predictors.signals.summaries import summarise
 
 # The sample has this many rows for each unit, within a range. The work of a fit follows its size.
-_ROWS_A_UNIT = 64
+_ROWS_A_UNIT = 128
 _ROW_RANGE = (2048, 12_288)
 _LEAST_SHARE_FAILED = 0.25  # Where failures are rare, their rows are taken more densely, to make up this share.
 

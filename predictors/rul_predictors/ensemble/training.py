@@ -16,7 +16,7 @@ from rul_predictors.settings import EnsembleSettings
 from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.support.runtime import in_threads
 
-_FOLD_FOREST_DIVISOR = 6  # A fold's forest serves only to measure errors, so it has a sixth of the trees.
+_FOLD_FOREST_DIVISOR = 3  # A fold's forest serves only to measure errors, so it has a third of the trees.
 
 
 def train_ensemble(

@@ -21,7 +21,7 @@ _LEAST_GAIN = 1e-9  # Below this, the labels differ by rounding alone.
 _GROUP = 32
 _LEAST_GROUPS = 8  # Where features are few, each is dealt into several groups.
 _PARTS = _GROUP // WIDTH  # The `Lanes` in a group. So the trees are the same on every processor.
-_TRIES_A_ROOT_FEATURE = 2  # The splits to choose from grow with the root of the features, up to a whole group.
+_SHARE_TRIED = 0.3  # Each split is the best of as many random ones as this share of the features, up to two groups.
 _PLACES = 1024  # Drawing is slow, so the thresholds' places in their ranges come from a table with this many rows.
 
 
@@ -70,11 +70,12 @@ def grow_trees(
     """
     rng = np.random.default_rng(seed)
     n_rows, n_features = features.shape
-    tries = min(_GROUP, round(_TRIES_A_ROOT_FEATURE * n_features**0.5))
-    n_groups = max(_LEAST_GROUPS, math.ceil(n_features / tries))
-    deals = [rng.permutation(n_features) for _ in range(math.ceil(n_groups * tries / n_features))]
-    groups = np.zeros((n_groups, _GROUP), np.int16)  # The places after the first `tries` are never chosen.
-    groups[:, :tries] = np.concatenate(deals)[: n_groups * tries].reshape(n_groups, tries)
+    tries = min(math.ceil(_SHARE_TRIED * n_features), 2 * _GROUP)
+    size = min(tries, _GROUP)
+    n_groups = max(_LEAST_GROUPS, math.ceil(n_features / size))
+    deals = [rng.permutation(n_features) for _ in range(math.ceil(n_groups * size / n_features))]
+    groups = np.zeros((n_groups, _GROUP), np.int16)  # The places beyond a group's size are never chosen.
+    groups[:, :size] = np.concatenate(deals)[: n_groups * size].reshape(n_groups, size)
     table = lanes.zeros(n_groups, n_rows, _PARTS).reshape(n_groups, n_rows, _GROUP)
     for group, own_table in zip(groups, table, strict=True):
         features.take(group, axis=1, out=own_table, mode="clip")  # The default mode would write through a buffer.
@@ -101,7 +102,7 @@ def _grow(
     rows = np.arange(len(labels), dtype=np.uint32)  # Each node owns a stretch of these, which its split puts in order.
     spare_rows = np.empty_like(rows)
     errors = np.empty(len(rows), np.float32)
-    thresholds, split_gains = np.empty((2, _GROUP), np.float32)
+    spare = np.empty((2, _GROUP), np.float32)
     node = 0
     for tree in range(n_trees):
         roots[tree] = node
@@ -113,14 +114,13 @@ def _grow(
             own_rows = rows[start:stop]
             value[node] = _centre(labels, own_rows, errors)
             if len(own_rows) >= 2 * least_leaf:
-                group, place = np.random.randint(len(table)), np.random.randint(_PLACES)  # noqa: NPY002
-                _try_splits(table[group], own_rows, errors, places[place], least_leaf, thresholds, split_gains)
-                best = split_gains[:tries].argmax()
-                if split_gains[best] > _LEAST_GAIN:
-                    column[node] = group * _GROUP + best
-                    value[node] = thresholds[best]
-                    gains[column[node]] += split_gains[best]
-                    middle = start + _partition(table[group, :, best], thresholds[best], own_rows, spare_rows)
+                best_column, threshold, gain = _best_split(table, own_rows, errors, places, tries, least_leaf, spare)
+                if gain > _LEAST_GAIN:
+                    column[node] = best_column
+                    value[node] = threshold
+                    gains[best_column] += gain
+                    values = table[best_column // _GROUP, :, best_column % _GROUP]
+                    middle = start + _partition(values, threshold, own_rows, spare_rows)
                     waiting.append((middle, stop, node))
                     waiting.append((start, middle, -1))
             node += 1
@@ -137,6 +137,28 @@ def _centre(labels: np.ndarray, rows: np.ndarray, errors: np.ndarray) -> float:
     for n, row in enumerate(rows):
         errors[n] = labels[row] - mean
     return mean
+
+
+@kernel
+def _best_split(
+    table: np.ndarray,
+    rows: np.ndarray,
+    errors: np.ndarray,
+    places: np.ndarray,
+    tries: int,
+    least_leaf: int,
+    spare: np.ndarray,
+) -> tuple[int, np.float32, np.float32]:
+    """Return the column, the threshold and the fall in squared error of the best of some random splits."""
+    thresholds, gains = spare[0], spare[1]
+    best_column, best_threshold, best_gain = 0, np.float32(0), np.float32(0)
+    for tried in range(0, tries, _GROUP):
+        group, place = np.random.randint(len(table)), np.random.randint(_PLACES)  # noqa: NPY002
+        _try_splits(table[group], rows, errors, places[place], least_leaf, thresholds, gains)
+        for n in range(min(tries - tried, _GROUP)):
+            if gains[n] > best_gain:
+                best_column, best_threshold, best_gain = group * _GROUP + n, thresholds[n], gains[n]
+    return best_column, best_threshold, best_gain
 
 
 @kernel

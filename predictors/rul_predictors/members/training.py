@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rul_predictors.members.batches import Examples, draw_batches
 from rul_predictors.members.engines import EagerEngine, TapeEngine, choose_engine
-from rul_predictors.settings import NetworkSettings
+from rul_predictors.settings import USUAL_BETAS, NetworkSettings
 from rul_predictors.signals.windows import Inputs
 
 _PREDICTION_BATCH = 512
@@ -96,6 +96,7 @@ def train(
     seed: int,
     early_stopping: EarlyStopping | None = None,
     eager: bool = False,
+    betas: tuple[float, float] = USUAL_BETAS,
 ) -> None:
     """Train a network with AdamW.
 
@@ -107,6 +108,7 @@ def train(
         seed: Picks the batches, their noise, and what dropout drops.
         early_stopping: If given, it validates after each epoch, and the best weights are kept.
         eager: Whether to use plain autograd even where a quicker engine would do.
+        betas: AdamW's rates of decay for the mean gradient and its square.
     """
     device = examples.labels.device
     shape = examples.inputs.shape
@@ -116,7 +118,7 @@ def train(
         engine = EagerEngine(network, shape, seed)
     else:
         engine = choose_engine(network, settings.architecture, shape, device, seed)
-    optimizer = torch.optim.AdamW(engine.parameters, weight_decay=settings.weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(engine.parameters, betas=betas, weight_decay=settings.weight_decay, fused=True)
     batches_per_epoch = math.ceil(len(examples.labels) / settings.batch_size)
 
     with engine.running():

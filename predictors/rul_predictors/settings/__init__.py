@@ -3,7 +3,7 @@
 from rul_predictors.settings.architectures import Architecture, DualAttentionSize, HybridSize, NetworkFactory
 from rul_predictors.settings.presets import PRESETS, find_recipe
 from rul_predictors.settings.reading import ReadingOptions
-from rul_predictors.settings.recipe import Recipe
+from rul_predictors.settings.recipe import USUAL_BETAS, Recipe
 from rul_predictors.settings.stages import (
     EnsembleSettings,
     InputSettings,
@@ -15,6 +15,7 @@ from rul_predictors.settings.stages import (
 
 __all__ = [
     "PRESETS",
+    "USUAL_BETAS",
     "Architecture",
     "DualAttentionSize",
     "EnsembleSettings",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rul_predictors.errors import InputError
 from rul_predictors.settings.architectures import DualAttentionSize, HybridSize, NetworkFactory
-from rul_predictors.settings.recipe import Recipe
+from rul_predictors.settings.recipe import USUAL_BETAS, Recipe
 
 # What both papers do: one network, on plainly scaled windows, with none of our additions.
 _AS_IN_THE_PAPERS = Recipe(
@@ -17,6 +17,7 @@ _AS_IN_THE_PAPERS = Recipe(
     late_starts=0,
     noise=0,
     learning_rate=1e-3,
+    betas=USUAL_BETAS,
     folds=10,
     trained_folds=1,
     networks_a_fold=1,

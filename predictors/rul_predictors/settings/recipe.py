@@ -9,6 +9,8 @@ from rul_predictors.settings.stages import Stage
 
 StageT = TypeVar("StageT", bound=Stage)
 
+USUAL_BETAS = (0.9, 0.999)  # Torch's own, which an env step and the papers use.
+
 _CHOICES = {
     "scaling": ("ranks", "standard", "minmax"),
     "neighbors": ("attention", "equal", "random", "all"),
@@ -65,7 +67,7 @@ class Recipe:
         noise: The noise that is added to training windows, as a share of each sensor's own noise.
         baseline_noise: The noise added to the baseline and attributes in training, in scaled units. It keeps a
             network from recognising a training unit by its baseline.
-        batches: The batches that each network of the final fit trains for.
+        batches: The batches that each network of the final fit trains for. None gives 224 to 700, as the fleet grows.
         epochs: If set, replaces `batches` by as many as this many passes over the network's training rows would take.
             The batches come from a sample of at most 32,768 windows, so in a larger fleet some rows go unseen.
         quick_batches: The batches that the network of an env step trains for.
@@ -83,8 +85,12 @@ class Recipe:
         networks_a_fold: The networks that the final fit trains for each fold.
         baseline_scales: Further kinds of network for the final fit. Each reads the baseline, and a window of this
             share of L. The networks take turns: the env's kind first, then each of these.
-        trees: The extremely randomised trees of the final fit. Their mean counts as much as the networks' mean. 0
-            leaves the networks alone.
+        trees: The extremely randomised trees of the final fit. A Gaussian process comes with them, and the errors on
+            held-out units set how much each kind of member counts. 0 leaves the networks alone.
+        summaries: Whether the final fit's networks read the unit's levels, trends and drift beside their window, as
+            the trees do.
+        betas: AdamW's rates of decay for the mean gradient and its square. Low ones suit a short training. Final fit
+            only.
 
     Raises:
         InputError: If a choice is unknown, or a number is too small.
@@ -103,12 +109,11 @@ class Recipe:
     smooth: bool = True
     age: bool = True
     baseline: bool = False
-    summaries: bool = True
 
     # Which windows it trains on
     neighbors: str = "attention"
     background: float = 0.5
-    stretch: float = 0.05
+    stretch: float = 0.15
     late_starts: float = 0.05
     noise: float = 0.25
     baseline_noise: float = 0.15
@@ -125,11 +130,13 @@ class Recipe:
     patience: int | None = None
 
     # The final ensemble
-    folds: int = 6
+    folds: int = 4
     trained_folds: int | None = None
     networks_a_fold: int = 1
     baseline_scales: tuple[float, ...] = (0.55, 0.3, 1.0)
     trees: int = 96
+    summaries: bool = True
+    betas: tuple[float, float] = (0.85, 0.95)
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -75,6 +75,7 @@ class EnsembleSettings(Stage):
     late_starts: float
     batches: int | None
     epochs: int | None
+    betas: tuple[float, float]
     patience: int | None
     folds: int
     trained_folds: int | None

@@ -142,7 +142,8 @@ def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> dict[int, str]:
 
 def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
     """Refuse a sensor that is unusable in most units. If it is in a few, warn, and return a doubt about each."""
-    has_readings, unusable = _find_unusable_sensors(fleet, scaler)
+    has_readings, always_wild, too_small = _find_unusable_sensors(fleet, scaler)
+    unusable = ~has_readings | always_wild | too_small
     doubts = []
     for sensor, name in enumerate(scaler.sensors):
         units = [fleet.units[unit] for unit in np.flatnonzero(unusable[:, sensor])]
@@ -163,26 +164,27 @@ def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
             DataWarning,
             stacklevel=2,
         )
-        for unit in np.flatnonzero(unusable[:, sensor]):
-            doubts.append((int(unit), f"{name} is {'far out of range' if out_of_range[unit] else 'empty'}"))
+        # The model itself points out readings that are missing or wild.
+        for unit in np.flatnonzero(too_small[:, sensor] & ~always_wild[:, sensor]):
+            doubts.append((int(unit), f"{name} reads far less than in any training unit"))
     return doubts
 
 
-def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np.ndarray]:
-    """Tell whether each unit has any reading of each sensor, and whether it is unusable. Both are (units, sensors)."""
+def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Tell whether each unit has any reading of each sensor, whether they are all wild, and whether they are too small.
+
+    Each answer has shape (units, sensors). Readings that turn wild in the course of a log may be a unit that is dying.
+    """
     values = scaler.standardise(fleet)
     readings = np.add.reduceat(~np.isnan(values), fleet.first_rows, axis=0, dtype=int)
     wild_readings = np.add.reduceat(is_outside(values, wild_limits(scaler.limits)), fleet.first_rows, axis=0, dtype=int)
-    no_good_reading = wild_readings == readings
-    mostly_wild = wild_readings > readings / 2
+    always_wild = (wild_readings == readings) & (readings > 0)
 
     # A sensor that starts near zero is small in any young unit. Only in an older unit does that show a fault.
-    size = fleet.table[scaler.sensors].abs().groupby(fleet.unit_of_row).median().to_numpy()
+    sizes = np.abs(fleet.table[scaler.sensors].to_numpy(float))
     smallest_in_training = scaler.magnitude[0]
+    small_readings = np.add.reduceat(sizes < smallest_in_training / _MAX_SHRINKAGE, fleet.first_rows, axis=0, dtype=int)
     never_near_zero = (np.abs(scaler.centre[:, 0]) > 3 * scaler.spread).all(axis=0)
     past_mid_life = readings > scaler.life / 2
-    too_small = (size < smallest_in_training / _MAX_SHRINKAGE) & (never_near_zero | past_mid_life)
-
-    enough_rows = (fleet.lengths > 2)[:, None]
-    unusable = no_good_reading | (enough_rows & (mostly_wild | too_small))
-    return readings > 0, unusable
+    too_small = (small_readings > readings / 2) & (never_near_zero | past_mid_life) & (fleet.lengths > 2)[:, None]
+    return readings > 0, always_wild, too_small

@@ -17,7 +17,7 @@ from rul_predictors.support.indexing import spread_evenly
 SIGN_OF_SIDE = np.array([[-1], [1]])
 _NEARBY_READINGS = 3  # A wild reading is no spike if one of this many before it was wild on the same side.
 _SAMPLE_ROWS = 16_384
-# A sensor wears towards a side if this share of the failed units moved that way, and never does if under this share did.
+# A sensor wears towards a side if the first share of failed units moved that way, and never if under the second did.
 _WEARING_SHARE = 0.25
 _STRAY_SHARE = 0.05
 

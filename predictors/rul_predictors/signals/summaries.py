@@ -84,7 +84,7 @@ def summarise_sensors(
         ages = np.maximum(scaled.ages_at(rows), 0) * stretch_factor / scaled.life
         figures.append(drift / (_column(ages, drift) + _RATE_HEAD_START))
 
-    # `cut_windows` takes one length, but divides it by each window's stretch factor. That gives each a length of its own.
+    # `cut_windows` takes one length, but divides it by each window's stretch factor. So each has a length of its own.
     logged = scaled.ages_at(rows) - scaled.ages_at(first_rows) + 1
     lengths = [np.maximum(logged / 2, np.minimum(logged, 2)), logged]
     latter_half, whole = (cut_windows(linear, rows, 1, four_points, 1 / n, first_rows).windows for n in lengths)

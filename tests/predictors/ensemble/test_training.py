@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from rul_predictors import RULPredictor
-from rul_predictors.members.training_set import TrainingSet
+from rul_predictors.ensemble.networks import NetworkTrainer
 
 
 @pytest.fixture
 def drawn_rows(monkeypatch):
     """The training rows of each network that is fitted during the test."""
-    drawn, label = [], TrainingSet.label
+    drawn, examples = [], NetworkTrainer._examples
 
-    def spy(training_set, rows, *arguments):
-        drawn.append(rows)
-        return label(training_set, rows, *arguments)
+    def spy(trainer, pool, plan):
+        drawn.append(pool.rows)
+        return examples(trainer, pool, plan)
 
-    monkeypatch.setattr(TrainingSet, "label", spy)
+    monkeypatch.setattr(NetworkTrainer, "_examples", spy)
     return drawn
 
 

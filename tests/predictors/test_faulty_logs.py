@@ -1,0 +1,137 @@
+"""Units that are dying, and logs that are spoilt, under the default settings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rul_predictors import RULPredictor
+
+pytestmark = pytest.mark.filterwarnings("ignore::rul_predictors.DataWarning")
+SENSORS = ["vib", "temp", "flow"]
+
+
+def pumps(count, seed):
+    """Whole lives of about 120 days. Vibration and temperature rise with wear, and the flow falls."""
+    rng, logs = np.random.default_rng(seed), []
+    for unit in range(count):
+        life = round(120 * rng.lognormal(0, 0.25))
+        cycle = np.arange(1, life + 1)
+        wear = np.expm1(3 * cycle / life) / np.expm1(3)
+        readings = [1, 60, 30] + wear[:, None] * [2, 12, -6] + rng.normal(0, [0.06, 0.5, 0.4], (life, 3))
+        date = pd.Timestamp("2022-01-01") + pd.to_timedelta(cycle + rng.integers(300), "D")
+        logs.append(
+            pd.DataFrame(readings, columns=SENSORS).assign(unit=unit, cycle=cycle, date=date, left=life - cycle)
+        )
+    return pd.concat(logs, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def models():
+    history = pumps(36, seed=0)
+    return {clock: RULPredictor().fit(history[["unit", clock, *SENSORS]]) for clock in ("cycle", "date")}
+
+
+@pytest.fixture(scope="module")
+def logs():
+    """Eighty other pumps, stopped at 40% to 95% of their lives. `back` counts the rows from each one's last."""
+    whole = pumps(80, seed=1)
+    stop = np.linspace(0.4, 0.95, 80)[whole["unit"]] * (whole["cycle"] + whole["left"])
+    logs = whole[whole["cycle"] <= stop]
+    return logs.assign(back=logs.groupby("unit").cumcount(ascending=False))
+
+
+def predict(models, logs, clock="cycle"):
+    table = models[clock].predict(logs[["unit", clock, *SENSORS]])
+    truth = logs.groupby("unit")["left"].last().to_numpy()
+    return table.assign(truth=truth, covered=(table["lower"] <= truth) & (truth <= table["upper"]))
+
+
+def with_last(logs, rows, **values):
+    return logs.assign(**{name: logs[name].mask(logs["back"] < rows, value) for name, value in values.items()})
+
+
+@pytest.mark.parametrize("clock", ["cycle", "date"])
+def test_sound_logs_are_ok(clock, models, logs):
+    table = predict(models, logs, clock)
+    assert table["covered"].mean() >= 0.85 and (table["status"] == "ok").mean() >= 0.9
+
+
+def test_going_further_along_the_way_of_wear_never_lengthens_a_life(models, logs):
+    young = logs[logs["unit"] < 10]
+    tables = [predict(models, with_last(young, 5, vib=level)) for level in (1.5, 2, 2.5, 3, 4, 15, 40, 1e6)]
+    lives = np.array([table["rul"] for table in tables])
+    assert (np.diff(lives, axis=0) <= 1).all() and (lives[3:] <= 10).all()
+    for table in tables[4:]:
+        assert table["status"].str.contains("vib is past the training range").all()
+
+
+def test_a_dying_unit_is_predicted_even_if_most_of_its_log_is_wild(models, logs):
+    one = logs[(logs["unit"] == 0) & (logs["back"] < 12)]
+    assert predict(models, with_last(one, 9, vib=40))["rul"][0] <= 10
+
+
+@pytest.mark.parametrize("back", [0, 3])
+def test_one_spike_is_set_aside(back, models, logs):
+    table = predict(models, logs.assign(vib=logs["vib"].mask(logs["back"] == back, 40)))
+    np.testing.assert_allclose(table["rul"], predict(models, logs)["rul"], rtol=0.15, atol=1)
+    assert table["status"].str.contains("spike").all() == (back == 0)
+
+
+def test_a_lasting_excursion_counts_in_training():
+    """Each unit's only sign is a step in its last 4 rows, which are under 0.5% of all the rows."""
+    rng = np.random.default_rng(0)
+    lives = rng.integers(800, 1200, 12)
+    left = np.concatenate([np.arange(life)[::-1] for life in lives])
+    table = pd.DataFrame({"unit": np.repeat(range(12), lives), "vib": rng.normal(1 + 9 * (left < 4), 0.05)})
+    model = RULPredictor().fit(table[table["unit"] < 9])
+    assert (model.predict(table[(table["unit"] >= 9) & (left >= 1)])["rul"] <= 20).all()
+
+
+def idle(logs):
+    return logs.assign(date=logs["date"] + pd.to_timedelta(120 * (logs["back"] < 15), "D"))
+
+
+def frozen(logs):
+    readings = logs[SENSORS].mask(logs["back"] < 25).groupby(logs["unit"]).ffill()
+    return logs.assign(**readings)
+
+
+FAULTS = {
+    "a short export by cycle": ("cycle", lambda logs: logs[logs["back"] < 20], "mid-life"),
+    "a short export by date": ("date", lambda logs: logs[logs["back"] < 30], ""),
+    "an idle spell": ("date", idle, "gap"),
+    "a counter that was not reset": ("cycle", lambda logs: logs.assign(cycle=logs["cycle"] + 500), "age is unknown"),
+    "dead sensors": ("cycle", lambda logs: with_last(logs, 25, **dict.fromkeys(SENSORS, np.nan)), "stopped reporting"),
+    "one dead sensor": ("cycle", lambda logs: with_last(logs, 25, vib=np.nan), "vib has stopped reporting"),
+    "frozen sensors": ("cycle", frozen, "stuck"),
+    "a code for no reading": ("cycle", lambda logs: with_last(logs, 25, temp=-999), "temp"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_log_gets_a_status_and_an_interval_that_covers(fault, models, logs):
+    clock, spoil, status = FAULTS[fault]
+    table = predict(models, spoil(logs), clock)
+    assert table["covered"].mean() >= 0.8
+    assert table["status"].str.contains(status).all()
+    dying = table[table["truth"] <= 15]
+    assert dying["rul"].mean() < 25
+
+
+def test_a_worn_start_is_pointed_out_where_the_clock_cannot_show_it(models, logs):
+    table = predict(models, logs[logs["back"] < 15], "date")
+    assert table["status"][table["truth"] < 25].str.contains("seems to begin in mid-life").all()
+
+
+def test_silence_widens_an_interval_and_never_lengthens_a_life(models, logs):
+    before = predict(models, logs[logs["back"] >= 25])
+    silent = predict(models, with_last(logs, 25, **dict.fromkeys(SENSORS, np.nan)))
+    sound = predict(models, logs)
+    assert (silent["rul"] <= before["rul"]).all()
+    assert (silent["upper"] - silent["lower"]).mean() > 1.2 * (sound["upper"] - sound["lower"]).mean()
+
+
+def test_a_unit_unlike_any_other_gets_a_status(models, logs):
+    young = logs[logs["unit"] < 5]
+    table = predict(models, young.assign(temp=young["temp"] + 9, flow=young["flow"] + 0.5))
+    assert table["status"].str.contains("unlike any training unit|past the training range").all()
