@@ -1,4 +1,4 @@
-"""`Model`: all that a fit learns. `fitting.fit_model` makes one, and `RULPredictor` is the way that users reach both."""
+"""`Model`: all that a fit learns. `fitting.fit_model` makes one, and users reach both through `RULPredictor`."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
 from rul_predictors.signals.scaling import Scaler
 from rul_predictors.similarity.attention import SensorAttention
 from rul_predictors.statuses import find_doubts
-from rul_predictors.support.runtime import isolated
+from rul_predictors.support.runtime import in_threads, isolated
 
 
 class Predictions(NamedTuple):
@@ -36,6 +36,16 @@ class Predictions(NamedTuple):
     table: pd.DataFrame
     survival: np.ndarray
     doubts: dict[int, list[str]]
+
+
+def _join(parts: list[tuple[np.ndarray, Predictions]]) -> Predictions:
+    """Put together predictions that were made in parts. Each comes with its rows' positions in the whole."""
+    order = np.argsort(np.concatenate([positions for positions, _ in parts]))
+    return Predictions(
+        table=pd.concat([part.table for _, part in parts]).iloc[order].reset_index(drop=True),
+        survival=np.concatenate([part.survival for _, part in parts])[order],
+        doubts={int(positions[case]): own for positions, part in parts for case, own in part.doubts.items()},
+    )
 
 
 @dataclass(frozen=True)
@@ -159,17 +169,33 @@ class Model:
         if isinstance(self.life, StoredIntervals) and (times is not None or level != self.level):
             raise self._fit_again("survival curve" if times is not None else f"interval but at level {self.level:g}")
 
+        parts = fleet.parts()
+        if len(parts) == 1 or self.device.type != "cpu":
+            with isolated():
+                return self._predict_together(fleet, rows, level, steps_ahead)
+
+        def predict_part(units: range) -> tuple[np.ndarray, Predictions]:
+            first_row, stop = fleet.offsets[[units.start, units.stop]]
+            positions = np.flatnonzero((rows >= first_row) & (rows < stop))
+            return positions, self._predict_together(
+                fleet.select(units), rows[positions] - first_row, level, steps_ahead
+            )
+
+        units_asked = set(fleet.unit_of_row[rows])
         with isolated():
-            cases = self._cases(fleet, rows)
-            if isinstance(self.life, StoredIntervals):
-                outlook, survival = None, np.empty((len(rows), 0))
-                predicted = self.ensemble.estimate(cases.scaled, rows).rul
-                first_ages = cases.scaled.ages_at(cases.scaled.first_rows_of(rows))
-                bounds = self.life.bounds(predicted, first_ages > self.norms.first_age, self.ensemble.cap)
-            else:
-                outlook = self.life.outlook(self.ensemble, cases)
-                survival = outlook.curves.survival(steps_ahead)
-                bounds = outlook.curves.bounds(level, self.ensemble.cap)
+            return _join(in_threads(predict_part, [units for units in parts if not units_asked.isdisjoint(units)]))
+
+    def _predict_together(self, fleet: Fleet, rows: np.ndarray, level: float, steps_ahead: np.ndarray) -> Predictions:
+        cases = self._cases(fleet, rows)
+        if isinstance(self.life, StoredIntervals):
+            outlook, survival = None, np.empty((len(rows), 0))
+            predicted = self.ensemble.estimate(cases.scaled, rows).rul
+            first_ages = cases.scaled.ages_at(cases.scaled.first_rows_of(rows))
+            bounds = self.life.bounds(predicted, first_ages > self.norms.first_age, self.ensemble.cap)
+        else:
+            outlook = self.life.outlook(self.ensemble, cases)
+            survival = outlook.curves.survival(steps_ahead)
+            bounds = outlook.curves.bounds(level, self.ensemble.cap)
         return Predictions(self._in_fleets_time(bounds), survival, doubts=find_doubts(cases, outlook, self.scaler))
 
     def held_out_table(self) -> pd.DataFrame:

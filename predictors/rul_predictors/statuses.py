@@ -28,13 +28,15 @@ def find_doubts(cases: Cases, outlook: Outlook | None, scaler: Scaler) -> dict[i
     """
     doubts = defaultdict(list)
     for case, doubt in [*_about_sensors(cases, scaler), *_about_time(cases, scaler)]:
-        doubts[int(case)].append(doubt)
+        doubts[case].append(doubt)
     if outlook is None:
-        for case in np.flatnonzero(cases.view.is_silent.any(axis=1) | (cases.view.age_doubts == AGE_MAY_BE_HIGH)):
-            doubts[int(case)].append("fit the model again to allow for this")
+        for case in np.flatnonzero(
+            cases.view.is_silent.any(axis=1) | (cases.view.age_doubts == AGE_MAY_BE_HIGH)
+        ).tolist():
+            doubts[case].append("fit the model again to allow for this")
     else:
         for case, doubt in _about_unit(outlook, scaler):
-            doubts[int(case)].append(doubt)
+            doubts[case].append(doubt)
     return doubts
 
 
@@ -59,7 +61,7 @@ def _about_sensors(cases: Cases, scaler: Scaler) -> Iterator[tuple[int, str]]:
 def _about_time(cases: Cases, scaler: Scaler) -> Iterator[tuple[int, str]]:
     view, scaled = cases.view, cases.scaled
     has_gap = view.first_rows > scaled.first_rows_of(view.rows)
-    for case in np.flatnonzero(cases.begins_late):
+    for case in np.flatnonzero(cases.begins_late).tolist():
         if has_gap[case]:
             yield case, "the log has a long gap, so the age is in doubt"
         elif view.age_doubts[case] == AGE_MAY_BE_HIGH:
@@ -70,18 +72,18 @@ def _about_time(cases: Cases, scaler: Scaler) -> Iterator[tuple[int, str]]:
 
 def _about_unit(outlook: Outlook, scaler: Scaler) -> Iterator[tuple[int, str]]:
     novelty = outlook.novelty
-    for case in np.flatnonzero(outlook.hidden_start > _LIKELY_HIDDEN_START):
+    for case in np.flatnonzero(outlook.hidden_start > _LIKELY_HIDDEN_START).tolist():
         yield case, "the log seems to begin in mid-life, so the age is unknown"
     verbs = "is past the training range", "are past the training range"
     yield from _naming_sensors(novelty.is_past_range, verbs, scaler)
-    for case in np.flatnonzero(novelty.is_too_old):
+    for case in np.flatnonzero(novelty.is_too_old).tolist():
         yield case, "far older than any training unit"
-    for case in np.flatnonzero(novelty.is_odd & ~novelty.is_past_range.any(axis=1)):
+    for case in np.flatnonzero(novelty.is_odd & ~novelty.is_past_range.any(axis=1)).tolist():
         yield case, "its readings are unlike any training unit's"
 
 
 def _naming_sensors(has_fault: np.ndarray, verbs: tuple[str, str], scaler: Scaler) -> Iterator[tuple[int, str]]:
     """Yield each case in which some sensors have a fault, with their names and the verb for one or for several."""
-    for case in np.flatnonzero(has_fault.any(axis=1)):
+    for case in np.flatnonzero(has_fault.any(axis=1)).tolist():
         names = [scaler.sensors[sensor] for sensor in np.flatnonzero(has_fault[case])]
         yield case, f"{listing(names, _SENSORS_NAMED)} {verbs[len(names) > 1]}"

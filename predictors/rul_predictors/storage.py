@@ -153,9 +153,9 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
     modules: dict[str, nn.Module] = {str(n): member.network for n, member in enumerate(ensemble.members)}
     if model.attention is not None:
         modules["attention"] = model.attention
-    for part, module in modules.items():
+    for owner, module in modules.items():
         for name, weight in module.state_dict().items():
-            tensors[f"{part}/{name}"] = weight
+            tensors[f"{owner}/{name}"] = weight
 
     # safetensors takes only contiguous tensors that share no memory.
     return manifest, {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
@@ -177,7 +177,7 @@ def _pack(part: Any, path: str, tensors: dict[str, Tensor]) -> Json:
 
 def _unpack(kind: type[Part], plain: Json, path: str, tensors: dict[str, Tensor]) -> Part:
     """Undo `_pack`. Only our own type annotations say which classes are made, never the file."""
-    values = {}
+    values: Json = {}
     for name, field_type in get_type_hints(kind).items():
         if field_type is np.ndarray:
             values[name] = tensors[f"{path}/{name}"].numpy()

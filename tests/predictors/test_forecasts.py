@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from rul_predictors import DataWarning, InputError, RULPredictor, load_fleet
-from rul_predictors.members.forest import tree_features
 
 BOUNDS = ["rul", "lower", "upper"]
 
@@ -150,9 +149,9 @@ def test_networks_and_trees_both_read_attributes(values, tiny):
     model = RULPredictor(network=replace(tiny, batches=300)).fit(fleet.select(range(20))).model
     young = fleet.select(range(20, 30), [10] * 10)
     scaled, ensemble = model.scale(young), model.ensemble
-    networks = replace(ensemble, forest=None).predict(scaled, young.last_rows)
-    trees = ensemble.forest.predict(tree_features(scaled, young.last_rows, ensemble.input_settings))
-    for predicted in (networks, ensemble.target.decode(trees, scaled, young.last_rows)):
+    networks, trees, _ = ensemble.run(scaled, young.last_rows).by_kind.T
+    for output in (networks, trees):
+        predicted = ensemble.target.decode(output, scaled.ages_at(young.last_rows))
         assert np.abs(predicted - young.truth).mean() < 7  # Without it, 15.
 
 

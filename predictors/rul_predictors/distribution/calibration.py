@@ -140,17 +140,18 @@ class Calibration:
         prior = cls(life=life, cap=finite_cap, knots=knots, usual_traits=usual_traits, coefficients=assumed)
         return replace(prior, coefficients=assumed + prior._likeliest_change(estimates, outcomes))
 
-    def widened(self, factor: float) -> Self:
-        """Multiply both scales of every curve.
+    def widened(self, left: float, right: float) -> Self:
+        """Multiply the scales of every curve.
 
         Args:
-            factor: Above 0.
+            left: The factor on the side of short lives. Above 0.
+            right: The factor on the side of long lives. Above 0.
 
         Returns:
             The new calibration.
         """
         coefficients = self.coefficients.copy()
-        coefficients[1:, : len(self.knots)] += np.log(factor)
+        coefficients[1:, : len(self.knots)] += np.log([[left], [right]])
         return replace(self, coefficients=coefficients)
 
     def shapes(self, estimates: Estimates, least_scale: np.ndarray) -> np.ndarray:
@@ -207,9 +208,10 @@ def allowance_for_few(n_failed: int) -> float:
         n_failed: The failed lives that they were calibrated on.
 
     Returns:
-        Student's 95th percentile over the normal one: 1.8 for 3 lives, 1.1 for 10, and 1.01 for 100.
+        Student's 95th percentile over the normal one: 1.4 for up to 12 lives, 1.14 for 30, and 1.04 for 100.
     """
-    return float(stdtrit(max(n_failed - 1, 2), 0.95) / ndtri(0.95))
+    degrees_of_freedom = max(n_failed / 4, 3)  # The blend, the median and both scales are all learnt from these lives.
+    return float(stdtrit(degrees_of_freedom, 0.95) / ndtri(0.95))
 
 
 def _traits(estimates: Estimates, life: float, cap: float | None) -> np.ndarray:

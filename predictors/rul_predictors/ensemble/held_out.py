@@ -90,12 +90,14 @@ def calibrate(
         estimates = estimates.at_most(wear_limits.ceiling(training_set.readings, training_set.scaled, sample.rows))
         calibration = Calibration.fit(
             estimates.take(kept), sample.outcomes.take(kept), training_set.scaler.life, training_set.cap
-        ).widened(allowance_for_few(n_failed))
+        )
+        allowance = allowance_for_few(n_failed)
+        calibration = calibration.widened(left=allowance, right=allowance)
         return Calibrated(ensemble=blended, wear_limits=wear_limits, calibration=calibration, estimates=estimates)
 
     final, *without_fold = in_threads(learn_without, [None, *sample.trained_folds])
     if len(sample.trained_folds) > 1:
-        final = final._replace(calibration=final.calibration.widened(_GAIN_OF_ENSEMBLE))
+        final = final._replace(calibration=final.calibration.widened(left=_GAIN_OF_ENSEMBLE, right=_GAIN_OF_ENSEMBLE))
     shapes = np.empty((len(sample.rows), 4), np.float32)
     for fold, learnt in enumerate(without_fold):
         own = learnt.estimates.take(sample.folds == fold)

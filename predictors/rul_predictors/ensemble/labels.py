@@ -20,7 +20,7 @@ from rul_predictors.members.training_set import TrainingSet
 from rul_predictors.signals.summaries import summarise_sensors
 from rul_predictors.support.runtime import in_threads
 
-_HEAD_START = 0.7  # In median lives. A larger one than the env's magnifies errors less, early in life.
+_HEAD_START = 0.4  # In median lives. A larger one than the env's magnifies errors less, early in life.
 _AGELESS_HEAD_START = 0.2
 # Lives longer than any that has ended grow a little in each round, with nothing to stop them. So the rounds are few.
 _ROUNDS = 3

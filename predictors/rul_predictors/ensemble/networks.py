@@ -113,6 +113,11 @@ class NetworkTrainer:
                 raise InputError("training diverged; lower the recipe's learning rate")
         return members
 
+    @property
+    def _reads_summaries(self) -> bool:
+        """A network of the user's own gets the same context here as in the env, with no summaries."""
+        return self.settings.summaries and not callable(self.settings.network.architecture)
+
     def _plan_members(self, window: int) -> list[_MemberPlan]:
         """Give each fold its networks, going round the *kinds* of network in turn.
 
@@ -145,7 +150,7 @@ class NetworkTrainer:
         stretch_factor = (1 + settings.stretch) ** rng.uniform(-1, 1, len(rows))
         first_rows = training_set.draw_late_starts(rows, settings.late_starts, rng)
         summaries = np.empty((len(rows), 0), np.float32)
-        if settings.summaries:
+        if self._reads_summaries:
             summaries = summarise(training_set.scaled, rows, inputs, stretch_factor, first_rows)
             summaries = self.summary_scaling.apply(summaries)
         return _Pool(rows=rows, stretch_factor=stretch_factor, first_rows=first_rows, summaries=summaries)
@@ -175,7 +180,7 @@ class NetworkTrainer:
             network=network,
             window=plan.window,
             baseline=plan.input_settings.baseline,
-            summaries=settings.summaries,
+            summaries=self._reads_summaries,
             held_out_fold=plan.fold,
         )
 
@@ -198,7 +203,7 @@ class NetworkTrainer:
         watched = spread_evenly(np.flatnonzero(sample.folds == plan.fold), _MAX_WATCHED_ROWS)
         rows, ages = sample.rows[watched], sample.ages[watched]
         inputs = cut_windows(self.labels.training_set.scaled, rows, plan.window, plan.input_settings)
-        if self.settings.summaries:
+        if self._reads_summaries:
             inputs = with_summaries(inputs, self.summary_scaling.apply(sample.summaries[watched]))
         truth = target.decode(self.labels.at(rows), ages)
         return EarlyStopping(lambda: rmse(target.decode(predict(network, inputs), ages), truth), self.settings.patience)

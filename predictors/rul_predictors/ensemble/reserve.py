@@ -24,6 +24,9 @@ from rul_predictors.support.runtime import in_threads
 
 _EXAMPLE_RANGE = (4096, 6144)
 _TREES = 48
+# Training logs are spoilt at random, but a real log often goes wrong because its machine has. So the side of short
+# lives is made this much wider.
+_CAUTION = 1.3
 _INPUTS = InputSettings(points=4, smooth=True, age=False, baseline=True)
 
 # The share of the examples whose log is whole, begins late with a true age or with none, and resumes after a gap.
@@ -86,8 +89,9 @@ class Reserve:
         outcomes = sample.outcomes.take(positions)
         outcomes = outcomes._replace(weights=outcomes.weights * len(sample.rows) / count)
         calibration = Calibration.fit(to_estimates(mean, deviation, logged, target, cap), outcomes, scaled.life, cap)
-        allowance = allowance_for_few(np.count_nonzero(training_set.fleet.failed))
-        return cls(forest=forest, calibration=calibration.widened(allowance), target=target)
+        allowance = allowance_for_few(int(training_set.fleet.failed.sum()))
+        calibration = calibration.widened(left=_CAUTION * allowance, right=allowance)
+        return cls(forest=forest, calibration=calibration, target=target)
 
     def estimate(self, scaled: ScaledFleet, view: LogView) -> Estimates:
         """Predict the remaining life from what can be relied on.

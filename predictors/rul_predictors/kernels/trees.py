@@ -193,7 +193,7 @@ def _try_splits(
 
 
 @kernel
-def _partition(column: np.ndarray, threshold: float, rows: np.ndarray, right_rows: np.ndarray) -> int:
+def _partition(column: np.ndarray, threshold: np.float32, rows: np.ndarray, right_rows: np.ndarray) -> int:
     """Move the rows that go left to the front, and return how many they are."""
     left = right = 0
     for row in rows:

@@ -12,6 +12,7 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
 from rul_predictors.signals.cleaning import is_outside, wild_limits
 from rul_predictors.signals.scaling import Scaler
+from rul_predictors.support.runtime import in_threads
 
 # Time is taken to be in another unit, and refused, beyond either of these multiples.
 _MAX_AGE = 10  # Of the longest training history.
@@ -142,7 +143,8 @@ def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> dict[int, str]:
 
 def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
     """Refuse a sensor that is unusable in most units. If it is in a few, warn, and return a doubt about each."""
-    has_readings, always_wild, too_small = _find_unusable_sensors(fleet, scaler)
+    by_part = in_threads(lambda units: _find_unusable_sensors(fleet.select(units), scaler), fleet.parts())
+    has_readings, always_wild, too_small = np.concatenate(by_part, axis=1)
     unusable = ~has_readings | always_wild | too_small
     doubts = []
     for sensor, name in enumerate(scaler.sensors):

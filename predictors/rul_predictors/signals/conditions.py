@@ -213,8 +213,8 @@ class Conditions:
 
 def _filled_settings(fleet: Fleet, names: list[str]) -> pd.DataFrame:
     """Return these settings, with each gap filled by the unit's last logged value."""
-    filled = {name: fleet.table[name].groupby(fleet.unit_of_row).ffill() for name in names}
-    return pd.DataFrame(filled, index=fleet.table.index)
+    settings = fleet.table[names]
+    return settings.groupby(fleet.unit_of_row).ffill() if settings.isna().any(axis=None) else settings
 
 
 def _moves_a_sensor(setting: pd.Series, readings: pd.DataFrame) -> bool:

@@ -155,7 +155,7 @@ class LogNorms:
         clock_is_ahead = (first_rows > log_starts[rows]) | began_too_old
 
         good_rows = np.tile(rows[:, None], len(scaler.sensors))
-        for sensor in np.flatnonzero(~readings.usable[rows].all(axis=0)):
+        for sensor in np.flatnonzero(~readings.usable[rows].all(axis=0)).tolist():
             last_usable = _latest(readings.usable[:, sensor])[rows]
             is_silent = ages[rows] - ages[np.maximum(last_usable, log_starts[rows])] > self.silence[sensor]
             if self.silence[sensor] <= _least(_LEAST_SILENCE, scaler.life):  # The training logs always had this sensor.
@@ -220,6 +220,6 @@ def _run_starts(fleet: Fleet, name: str) -> np.ndarray:
 
 def _gaps(readings: Readings, ages: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
     """Return, for each row that has a usable reading, the time since its unit's last such row. Others get 0."""
-    has_reading = readings.usable.any(axis=1)
+    has_reading = np.asarray(readings.usable.any(axis=1))
     previous = np.append(-1, _latest(has_reading)[:-1])
     return np.where(has_reading, ages - ages[np.maximum(previous, first_rows)], 0)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rul_predictors import kernels
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.signals.cleaning import Readings
 from rul_predictors.signals.scaling import Scaler
@@ -104,7 +105,7 @@ class ScaledFleet:
             ages=on_device(ages),
             age_shifts=on_device(age_shifts),
             timeline=on_device(ages + age_shifts),
-            intercepts=on_device(_intercepts(values, ages, offsets)),
+            intercepts=on_device(kernels.integral_intercepts(values, ages, offsets)),
             attributes=on_device(np.empty((len(lengths), 0), np.float32)),
         )
 
@@ -200,17 +201,6 @@ class ScaledFleet:
         integrals = self.intercepts.index_select(0, rows)
         integrals.addcmul_(self.values.index_select(0, rows), ages.reshape(-1, 1))  # += values * ages, with no copy
         return integrals.unflatten(0, ages.shape)
-
-
-def _intercepts(values: np.ndarray, ages: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    first_rows = offsets[:-1]
-    durations = np.diff(ages, prepend=0)
-    durations[first_rows] = 1  # A unit's first reading holds for one step.
-    integrals = values * durations[:, None]
-    for one_unit in np.split(integrals, first_rows[1:]):
-        np.cumsum(one_unit, axis=0, out=one_unit)
-    integrals -= values * ages[:, None]
-    return integrals
 
 
 def _age_shifts(ages: np.ndarray, offsets: np.ndarray) -> np.ndarray:

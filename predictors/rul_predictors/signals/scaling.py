@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from rul_predictors import kernels
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
 from rul_predictors.settings import ScalerSettings
@@ -185,7 +186,9 @@ class Scaler:
         if self.softening.size == 0:
             return values
         median, knee = self.softening
-        return np.arcsinh((values - median) / knee) * _KNEE
+        departures = (values - median) / knee
+        sizes = np.abs(departures)
+        return np.copysign(np.log(sizes + np.sqrt(sizes**2 + 1)), departures) * _KNEE  # np.arcsinh is far slower.
 
     def normal_scores(self, values: np.ndarray) -> np.ndarray:
         """Map each sensor's ranks to a normal distribution, which spreads common values apart and draws rare ones in.
@@ -206,7 +209,7 @@ class Scaler:
                 continue
             # Quantiles that are equal share the mean of their levels.
             levels = np.bincount(which, weights=_QUANTILE_LEVELS) / np.bincount(which)
-            scores[:, sensor] = np.interp(values[:, sensor], distinct, ndtri(levels))
+            scores[:, sensor] = kernels.interpolate(values[:, sensor], distinct.astype(float), ndtri(levels))
         return scores
 
     def ages(self, fleet: Fleet) -> np.ndarray:

@@ -34,6 +34,7 @@ def test_each_part_of_a_batch_gets_its_own_noise():
         age=torch.zeros(1000, 2),
         baseline=torch.zeros(1000, 2),
         attributes=torch.zeros(1000, 0),
+        summaries=torch.zeros(1000, 0),
     )
     examples = Examples(inputs, torch.arange(1000.0), censored=torch.ones(1000), sensor_noise=np.array([1, 4]))
     settings = Recipe(noise=0.5, baseline_noise=0.1, batch_size=1000).settings_for(NetworkSettings)
@@ -48,7 +49,8 @@ def test_each_part_of_a_batch_gets_its_own_noise():
 @pytest.fixture
 def examples():
     windows = torch.randn(256, 6, 2, generator=torch.Generator().manual_seed(0))
-    inputs = Inputs(windows, age=torch.zeros(256, 0), baseline=torch.zeros(256, 0), attributes=torch.zeros(256, 0))
+    nothing = torch.zeros(256, 0)
+    inputs = Inputs(windows, age=nothing, baseline=nothing, attributes=nothing, summaries=nothing)
     return Examples(inputs, labels=windows[:, -1, 0] / 4 + 0.5, censored=torch.zeros(256), sensor_noise=np.zeros(2))
 
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from rul_predictors import PRESETS, Recipe
-from rul_predictors.members.forest import tree_features
 from rul_predictors.settings import InputSettings, ScalerSettings
 from rul_predictors.signals import far
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.scaling import Scaler
+from rul_predictors.signals.summaries import summarise
 from rul_predictors.signals.windows import cut_windows, input_shape
 
 CPU = torch.device("cpu")
@@ -69,4 +69,4 @@ def test_later_rows_and_other_units_change_nothing_in_a_window(recipe, row, flee
     assert not torch.equal(before.values, after.values)
     for a, b in zip(cut_windows(before, rows, 20, settings), cut_windows(after, rows, 20, settings), strict=True):
         assert torch.equal(a, b)
-    np.testing.assert_array_equal(tree_features(before, rows, settings), tree_features(after, rows, settings))
+    np.testing.assert_array_equal(summarise(before, rows, settings), summarise(after, rows, settings))

@@ -1,0 +1,57 @@
+"""Passes over every reading of a fleet, which NumPy would make one column or one unit at a time."""
+
+import numpy as np
+from numba import njit
+
+
+# Bounds are checked because the arrays may come from a model file.
+@njit(nogil=True, cache=True, boundscheck=True)
+def interpolate(values: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> np.ndarray:
+    """Do as `numpy.interp` does, with a search that has no branch for noisy readings to mislead.
+
+    Args:
+        values: Finite. Shape (N,).
+        known_x: At least two, and rising. Shape (points,).
+        known_y: Shape (points,).
+
+    Returns:
+        Shape (N,), with the type of `values`.
+    """
+    slopes = np.diff(known_y) / np.diff(known_x)
+    clipped = np.clip(values, known_x[0], known_x[-1])
+    pieces = np.zeros(len(values), np.uint32)
+    candidates = len(slopes)
+    while candidates > 1:  # All the values take each step of the binary search together.
+        half = np.uint32(candidates // 2)
+        for n in range(len(values)):
+            pieces[n] += half * (known_x[pieces[n] + half] <= clipped[n])
+        candidates -= half
+
+    results = np.empty_like(values)
+    for n, piece in enumerate(pieces):
+        results[n] = slopes[piece] * (clipped[n] - known_x[piece]) + known_y[piece]
+    return results
+
+
+@njit(nogil=True, cache=True, boundscheck=True)
+def integral_intercepts(values: np.ndarray, ages: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Integrate each unit's readings over its ages. A reading holds since the row before, and the first for one step.
+
+    Args:
+        values: Shape (rows, sensors).
+        ages: Shape (rows,).
+        offsets: Each unit's first row, and then the number of rows. Shape (units + 1,).
+
+    Returns:
+        The integral up to each row, less the row's value times its age. float64, shape (rows, sensors).
+    """
+    intercepts = np.empty(values.shape)
+    integrals = np.empty(values.shape[1])
+    for unit in range(len(offsets) - 1):
+        integrals[:] = 0
+        for row in range(offsets[unit], offsets[unit + 1]):
+            duration = ages[row] - ages[row - 1] if row > offsets[unit] else 1.0
+            for sensor in range(values.shape[1]):
+                integrals[sensor] += values[row, sensor] * duration
+                intercepts[row, sensor] = integrals[sensor] - values[row, sensor] * ages[row]
+    return intercepts

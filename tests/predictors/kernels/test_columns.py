@@ -1,0 +1,18 @@
+import numpy as np
+import pytest
+
+from rul_predictors import kernels
+
+
+@pytest.mark.parametrize("points", [2, 3, 7, 64, 65])
+def test_interpolation_is_numpys(points):
+    rng = np.random.default_rng(points)
+    known_x, known_y = np.sort(rng.normal(size=points)), rng.normal(size=points)
+    values = np.append(rng.normal(0, 2, 500), known_x)
+    np.testing.assert_allclose(kernels.interpolate(values, known_x, known_y), np.interp(values, known_x, known_y))
+
+
+def test_each_unit_is_integrated_from_its_own_start():
+    values, ages = np.array([[2.0], [3], [5], [7]]), np.array([4.0, 6, 1, 1.5])
+    integrals = kernels.integral_intercepts(values, ages, np.array([0, 2, 4])) + values * ages[:, None]
+    assert integrals[:, 0].tolist() == [2, 2 + 3 * 2, 5, 5 + 7 * 0.5]
