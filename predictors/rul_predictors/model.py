@@ -23,6 +23,8 @@ from rul_predictors.similarity.attention import SensorAttention
 from rul_predictors.statuses import find_doubts
 from rul_predictors.support.runtime import in_threads, isolated
 
+_ROWS_A_PART = 2**16  # On a CPU, a larger fleet is predicted in parts, side by side.
+
 
 class Predictions(NamedTuple):
     """What a model says at N rows.
@@ -36,6 +38,13 @@ class Predictions(NamedTuple):
     table: pd.DataFrame
     survival: np.ndarray
     doubts: dict[int, list[str]]
+
+
+def _parts_with(rows: np.ndarray, fleet: Fleet) -> list[range]:
+    """Cut a fleet into runs of units, and return those that hold any of these rows."""
+    part_of_unit = fleet.first_rows // _ROWS_A_PART
+    wanted = np.unique(part_of_unit[fleet.unit_of_row[rows]])
+    return [range(*np.searchsorted(part_of_unit, [part, part + 1])) for part in wanted]
 
 
 def _join(parts: list[tuple[np.ndarray, Predictions]]) -> Predictions:
@@ -169,7 +178,7 @@ class Model:
         if isinstance(self.life, StoredIntervals) and (times is not None or level != self.level):
             raise self._fit_again("survival curve" if times is not None else f"interval but at level {self.level:g}")
 
-        parts = fleet.parts()
+        parts = _parts_with(rows, fleet)
         if len(parts) == 1 or self.device.type != "cpu":
             with isolated():
                 return self._predict_together(fleet, rows, level, steps_ahead)
@@ -177,13 +186,11 @@ class Model:
         def predict_part(units: range) -> tuple[np.ndarray, Predictions]:
             first_row, stop = fleet.offsets[[units.start, units.stop]]
             positions = np.flatnonzero((rows >= first_row) & (rows < stop))
-            return positions, self._predict_together(
-                fleet.select(units), rows[positions] - first_row, level, steps_ahead
-            )
+            own_rows = rows[positions] - first_row
+            return positions, self._predict_together(fleet.select(units), own_rows, level, steps_ahead)
 
-        units_asked = set(fleet.unit_of_row[rows])
         with isolated():
-            return _join(in_threads(predict_part, [units for units in parts if not units_asked.isdisjoint(units)]))
+            return _join(in_threads(predict_part, parts))
 
     def _predict_together(self, fleet: Fleet, rows: np.ndarray, level: float, steps_ahead: np.ndarray) -> Predictions:
         cases = self._cases(fleet, rows)

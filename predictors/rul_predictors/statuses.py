@@ -30,9 +30,8 @@ def find_doubts(cases: Cases, outlook: Outlook | None, scaler: Scaler) -> dict[i
     for case, doubt in [*_about_sensors(cases, scaler), *_about_time(cases, scaler)]:
         doubts[case].append(doubt)
     if outlook is None:
-        for case in np.flatnonzero(
-            cases.view.is_silent.any(axis=1) | (cases.view.age_doubts == AGE_MAY_BE_HIGH)
-        ).tolist():
+        needs_reserve = cases.view.is_silent.any(axis=1) | (cases.view.age_doubts == AGE_MAY_BE_HIGH)
+        for case in np.flatnonzero(needs_reserve).tolist():
             doubts[case].append("fit the model again to allow for this")
     else:
         for case, doubt in _about_unit(outlook, scaler):

@@ -127,11 +127,34 @@ class Curves:
         """
         return _time(_interpolate(logit(chances), _LOG_ODDS, self.log_times))
 
+    def with_median_at_most(self, ceilings: np.ndarray) -> Self:
+        """Shrink the times of each curve whose median is above a ceiling.
+
+        Args:
+            ceilings: From 0, or infinity. Shape (N,).
+
+        Returns:
+            The curves.
+        """
+        excess = self.log_times[:, _LOG_ODDS == 0] - log_time(ceilings)[:, None]
+        return type(self)(self.log_times - np.maximum(excess, 0))
+
+    def remaining_life(self, cap: float) -> np.ndarray:
+        """Read off the median, or the mean of the capped life if that is less.
+
+        So a long tail never adds to the remaining life, while a chance of early failure takes from it.
+
+        Args:
+            cap: The longest life worth telling apart, or infinity.
+
+        Returns:
+            From 0 to the cap. Shape (N,).
+        """
+        times = np.minimum(_time(self.log_times), cap)
+        return np.minimum(times[:, _LOG_ODDS == 0].ravel(), np.einsum("np,p->n", times, _MASSES))
+
     def bounds(self, level: float, cap: float) -> np.ndarray:
         """Read off each unit's remaining life, and an interval around it.
-
-        The remaining life is the median, or the mean of the capped life if that is less. So a long tail never adds to
-        it, while a chance of early failure takes from it.
 
         Args:
             level: The chance that the interval holds the capped life.
@@ -141,11 +164,11 @@ class Curves:
             The remaining life, the interval's lower end and its upper end, all from 0 to the cap. Shape (3, N).
         """
         tail = (1 - level) / 2
-        lower, raised_lower, median, upper = self.quantiles(np.array([tail, 2 * tail, 0.5, 1 - tail])).T
-        # An interval that ends at the cap cannot miss there, so all its misses may fall below it.
-        lower = np.where(upper >= cap, raised_lower, lower)
-        mean = np.einsum("np,p->n", np.minimum(_time(self.log_times), cap), _MASSES)
-        rul = np.minimum(median, mean)
+        # An interval that ends at the cap cannot miss there, so up to all of its misses may fall below it.
+        past_cap = self.survival(np.array([cap])) if np.isfinite(cap) else np.zeros((len(self.log_times), 1))
+        (lower,) = self.quantiles(past_cap.clip(tail, 2 * tail)).T
+        (upper,) = self.quantiles(np.array([1 - tail])).T
+        rul = self.remaining_life(cap)
         return np.minimum([rul, np.minimum(lower, rul), upper], cap)
 
 

@@ -12,7 +12,7 @@ from rul_predictors.support.indexing import spread_evenly
 _MAX_AGES = 256
 # The scale of log life in a usual fleet, and that of a curve which nothing bears out in such a fleet.
 _USUAL_SPREAD = 0.25
-_USUAL_DOUBT = 0.3
+_USUAL_DOUBT = 0.36
 _SPREAD_POWER = 0.7  # Below 1, since a young fleet shows its own spread only roughly.
 _SPREAD_RANGE = (0.01, 1.0)
 

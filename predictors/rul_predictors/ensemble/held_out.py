@@ -15,7 +15,7 @@ from rul_predictors.ensemble.sample import Sample
 from rul_predictors.ensemble.wear_limits import Crossings, WearLimits
 from rul_predictors.support.runtime import in_threads
 
-_LIKELY_LIVES = (np.arange(5) + 0.5) / 5  # A running unit's error is averaged over these quantiles of its life.
+_LIKELY_LIVES = (np.arange(3) + 0.5) / 3  # A running unit's error is averaged over these quantiles of its life.
 # The whole ensemble has more networks and trees than one fold's members, and has seen more units. In nested
 # cross-validation its errors were about this share of theirs.
 _GAIN_OF_ENSEMBLE = 0.95

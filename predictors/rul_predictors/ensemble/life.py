@@ -98,8 +98,8 @@ class LifeModel:
             curves.put(~is_faulty, draw(self.calibration, estimates, ~is_faulty))
         if is_faulty.any():
             estimates = self.reserve.estimate(scaled, view.take(is_faulty))
-            estimates = estimates.at_most(_when_last_heard(ensemble, cases)[is_faulty])
-            curves.put(is_faulty, draw(self.reserve.calibration, estimates, is_faulty))
+            of_reserve = draw(self.reserve.calibration, estimates, is_faulty)
+            curves.put(is_faulty, of_reserve.with_median_at_most(self._when_last_heard(ensemble, cases)[is_faulty]))
 
         chances = np.zeros(len(view.rows))
         if (is_open := ~cases.clock_tells_age & ~cases.begins_late).any():
@@ -110,18 +110,20 @@ class LifeModel:
             curves.put(may_be_late, curves.take(may_be_late).mix(if_late, chances[may_be_late]))
         return Outlook(curves=curves, novelty=novelty, hidden_start=chances)
 
+    def _when_last_heard(self, ensemble: Ensemble, cases: Cases) -> np.ndarray:
+        """Return a ceiling for each unit whose sensors have fallen silent, and infinity for the others.
 
-def _when_last_heard(ensemble: Ensemble, cases: Cases) -> np.ndarray:
-    """Return a ceiling for each unit whose sensors have fallen silent, and infinity for the others.
-
-    Silence must never lengthen a life. So it has no longer left than it had before the silence, or than its readings
-    say if they are taken as they stand. A sensor that is stuck may be stuck at a true, worn value.
-    """
-    view = cases.view
-    last_heard = view.good_rows.min(axis=1)
-    fell_silent = ~cases.begins_late & (last_heard >= view.first_rows) & (last_heard < view.rows)
-    ceilings = np.full(len(view.rows), np.inf)
-    if fell_silent.any():
-        then_and_now = np.concatenate([last_heard[fell_silent], view.rows[fell_silent]])
-        ceilings[fell_silent] = ensemble.estimate(cases.scaled, then_and_now).rul.reshape(2, -1).min(axis=0)
-    return ceilings
+        Silence must never lengthen a life. So it has no longer left than it had before the silence, or than its
+        readings say if they are taken as they stand. A sensor that is stuck may be stuck at a true, worn value.
+        """
+        view = cases.view
+        last_heard = view.good_rows.min(axis=1)
+        fell_silent = ~cases.begins_late & (last_heard >= view.first_rows) & (last_heard < view.rows)
+        ceilings = np.full(len(view.rows), np.inf)
+        if fell_silent.any():
+            then_and_now = np.concatenate([last_heard[fell_silent], view.rows[fell_silent]])
+            estimates = ensemble.estimate(cases.scaled, then_and_now)
+            estimates = estimates.at_most(self.wear_limits.ceiling(cases.readings, cases.scaled, then_and_now))
+            curves = Curves.from_shapes(self.calibration.shapes(estimates, least_scale=np.zeros(len(then_and_now))))
+            ceilings[fell_silent] = curves.remaining_life(np.inf).reshape(2, -1).min(axis=0)
+        return ceilings

@@ -19,7 +19,7 @@ from rul_predictors.signals.windows import Inputs, cut_windows
 from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
-_ROWS_PER_JOB = 1024
+_ROWS_PER_JOB = 2048
 # Networks read the standardised summaries at this size, so that the many do not drown the window.
 _SUMMARY_SIZE = 0.2
 

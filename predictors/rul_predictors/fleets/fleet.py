@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -20,7 +19,6 @@ DAYS = "days"  # The `time_unit` of a fleet that is logged by date.
 
 _MIN_FAILED_UNITS = 3
 _MAX_LIFE = 10**9  # In sampling steps.
-_ROWS_A_PART = 2**15
 _CUT_AT_TENTHS = (3, 4, 5, 6, 7, 8, 9)
 
 
@@ -301,16 +299,6 @@ class Fleet:
             truth=truth,
             reading=replace(self.reading, unread={}),
         )
-
-    def parts(self) -> list[range]:
-        """Cut a large fleet into runs of units, which threads can work on side by side and within their caches.
-
-        Returns:
-            The positions of each run's units, in order. A small fleet has one run.
-        """
-        part_of_unit = self.first_rows // _ROWS_A_PART
-        starts = np.flatnonzero(np.diff(part_of_unit, prepend=-1))
-        return [range(start, stop) for start, stop in pairwise([*starts, len(self)])]
 
     def current(self) -> Self:
         """Take each machine's current life, which is the one that predictions are for.

@@ -25,7 +25,7 @@ def interpolate(values: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) ->
         half = np.uint32(candidates // 2)
         for n in range(len(values)):
             pieces[n] += half * (known_x[pieces[n] + half] <= clipped[n])
-        candidates -= half
+        candidates -= candidates // 2
 
     results = np.empty_like(values)
     for n, piece in enumerate(pieces):

@@ -13,7 +13,7 @@ from rul_predictors.members.engines import EagerEngine, TapeEngine, choose_engin
 from rul_predictors.settings import USUAL_BETAS, NetworkSettings
 from rul_predictors.signals.windows import Inputs
 
-_PREDICTION_BATCH = 512
+_PREDICTION_BATCH = 1024
 _WARM_UP_SHARE = 0.05  # The rate climbs over about this share of the training,
 _WARM_UP_START = 0.1  # from this share of its highest.
 _FIRST_RESTART = 10  # epochs

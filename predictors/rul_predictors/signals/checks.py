@@ -12,7 +12,6 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
 from rul_predictors.signals.cleaning import is_outside, wild_limits
 from rul_predictors.signals.scaling import Scaler
-from rul_predictors.support.runtime import in_threads
 
 # Time is taken to be in another unit, and refused, beyond either of these multiples.
 _MAX_AGE = 10  # Of the longest training history.
@@ -143,17 +142,19 @@ def _check_scale_of_time(fleet: Fleet, scaler: Scaler) -> dict[int, str]:
 
 def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
     """Refuse a sensor that is unusable in most units. If it is in a few, warn, and return a doubt about each."""
-    by_part = in_threads(lambda units: _find_unusable_sensors(fleet.select(units), scaler), fleet.parts())
-    has_readings, always_wild, too_small = np.concatenate(by_part, axis=1)
-    unusable = ~has_readings | always_wild | too_small
+    faults = np.zeros((3, len(fleet), len(scaler.sensors)), bool)
+    if len(suspects := _find_suspects(fleet, scaler)):
+        faults[:, suspects] = _find_unusable_sensors(fleet.select(suspects), scaler)
+    is_empty, always_wild, too_small = faults
+    unusable = is_empty | always_wild | too_small
     doubts = []
     for sensor, name in enumerate(scaler.sensors):
         units = [fleet.units[unit] for unit in np.flatnonzero(unusable[:, sensor])]
         if not units:
             continue
-        if not has_readings[:, sensor].any():
+        if is_empty[:, sensor].all():
             raise InputError(f"{fleet.name}: sensor {name!r}, which the model needs, is empty")
-        out_of_range = unusable[:, sensor] & has_readings[:, sensor]
+        out_of_range = unusable[:, sensor] & ~is_empty[:, sensor]
         if out_of_range.sum() > len(fleet) / 2:
             low, high = scaler.magnitude[:, sensor]
             raise InputError(
@@ -172,8 +173,24 @@ def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
     return doubts
 
 
+def _find_suspects(fleet: Fleet, scaler: Scaler) -> np.ndarray:
+    """Return the units that need a closer look: those with a missing or wild first reading, or any small one."""
+    first_readings = scaler.standardise(fleet.select(range(len(fleet)), lengths=np.ones(len(fleet), int)))
+    is_suspect = (np.isnan(first_readings) | is_outside(first_readings, wild_limits(scaler.limits))).any(axis=1)
+    return np.flatnonzero(is_suspect | _count_small_readings(fleet, scaler).any(axis=1))
+
+
+def _count_small_readings(fleet: Fleet, scaler: Scaler) -> np.ndarray:
+    """Count each unit's readings that are far smaller than any training unit's. Shape (units, sensors)."""
+    counts = []
+    for name, smallest_in_training in zip(scaler.sensors, scaler.magnitude[0], strict=True):
+        is_small = np.abs(fleet.table[name].to_numpy(float)) < smallest_in_training / _MAX_SHRINKAGE
+        counts.append(np.bincount(fleet.unit_of_row[is_small], minlength=len(fleet)))
+    return np.column_stack(counts)
+
+
 def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Tell whether each unit has any reading of each sensor, whether they are all wild, and whether they are too small.
+    """Tell whether each unit's sensors are empty, whether all their readings are wild, and whether they are too small.
 
     Each answer has shape (units, sensors). Readings that turn wild in the course of a log may be a unit that is dying.
     """
@@ -183,10 +200,8 @@ def _find_unusable_sensors(fleet: Fleet, scaler: Scaler) -> tuple[np.ndarray, np
     always_wild = (wild_readings == readings) & (readings > 0)
 
     # A sensor that starts near zero is small in any young unit. Only in an older unit does that show a fault.
-    sizes = np.abs(fleet.table[scaler.sensors].to_numpy(float))
-    smallest_in_training = scaler.magnitude[0]
-    small_readings = np.add.reduceat(sizes < smallest_in_training / _MAX_SHRINKAGE, fleet.first_rows, axis=0, dtype=int)
+    small_readings = _count_small_readings(fleet, scaler)
     never_near_zero = (np.abs(scaler.centre[:, 0]) > 3 * scaler.spread).all(axis=0)
     past_mid_life = readings > scaler.life / 2
     too_small = (small_readings > readings / 2) & (never_near_zero | past_mid_life) & (fleet.lengths > 2)[:, None]
-    return readings > 0, always_wild, too_small
+    return readings == 0, always_wild, too_small

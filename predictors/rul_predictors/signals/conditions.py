@@ -197,8 +197,9 @@ class Conditions:
         condition = np.zeros(len(settings), int)
         if self.levels:
             codes = [level_codes(settings[name], levels) for name, levels in self.levels.items()]
-            known = pd.MultiIndex.from_tuples(self.combinations)
-            condition = known.get_indexer(pd.MultiIndex.from_arrays(codes))
+            possible = [range(len(levels)) for levels in self.levels.values()]
+            known = pd.MultiIndex(levels=possible, codes=np.transpose(self.combinations))
+            condition = known.get_indexer(pd.MultiIndex(levels=possible, codes=codes))
         logged = settings[list(self.levels)].notna().all(axis=1).to_numpy()
         unseen = logged & (condition < 0)
 

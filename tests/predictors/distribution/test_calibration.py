@@ -19,7 +19,15 @@ def cases(rng):
 @pytest.mark.parametrize("longest_watch", [1e9, 80])
 @pytest.mark.parametrize("level", [0.5, 0.9])
 def test_known_noise_is_recovered_however_many_still_run(level, longest_watch):
-    rng = np.random.default_rng(0)
+    coverage, ratio, width = np.mean([calibrated_figures(level, longest_watch, seed) for seed in range(4)], axis=0)
+    assert coverage == pytest.approx(level, abs=0.025)
+    assert ratio == pytest.approx(0.8, rel=0.02)
+    assert width == pytest.approx(2 * 0.15 * np.log((1 + level) / (1 - level)), rel=0.06)
+
+
+def calibrated_figures(level, longest_watch, seed):
+    """The coverage on new cases, the life over the estimate, and the intervals' width in log time."""
+    rng = np.random.default_rng(seed)
     estimates, truth = cases(rng)
     watched = rng.uniform(0, longest_watch, COUNT)
     outcomes = Outcomes(lasted=np.minimum(truth, watched), failed=truth <= watched, weights=np.ones(COUNT))
@@ -27,10 +35,7 @@ def test_known_noise_is_recovered_however_many_still_run(level, longest_watch):
 
     estimates, truth = cases(rng)
     rul, lower, upper = Curves.from_shapes(calibration.shapes(estimates, np.zeros(COUNT))).bounds(level, np.inf)
-    assert np.mean((lower <= truth) & (truth <= upper)) == pytest.approx(level, abs=0.025)
-    assert np.median(rul / estimates.rul) == pytest.approx(0.8, rel=0.02)
-    true_width = 2 * 0.15 * np.log((1 + level) / (1 - level))
-    assert np.median(np.log(upper / lower)) == pytest.approx(true_width, rel=0.06)
+    return np.mean((lower <= truth) & (truth <= upper)), np.median(rul / estimates.rul), np.median(np.log(upper / lower))
 
 
 def test_the_share_lost_is_kaplan_and_meiers():
