@@ -10,7 +10,7 @@ import pandas as pd
 from fleets import FOLDS
 from harness import publish, run
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import brier_score, concordance_index_censored
 from sksurv.nonparametric import kaplan_meier_estimator
@@ -57,7 +57,8 @@ def outcomes(fleet: Fleet, rows: np.ndarray) -> dict[str, np.ndarray]:
 def cox_risks(training: Fleet, held_out: Fleet, rows: np.ndarray) -> np.ndarray:
     """Predict the risk with a Cox model that is fitted for this very horizon, on an inspection every 45 days."""
     training_rows = inspections(training, HORIZON / 4)
-    model = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis(alpha=10))
+    without_outliers = FunctionTransformer(lambda values: values.clip(-5, 5))  # They keep the fit from converging.
+    model = make_pipeline(StandardScaler(), without_outliers, CoxPHSurvivalAnalysis(alpha=10))
     model.fit(covariates(training, training_rows), Surv.from_arrays(**outcomes(training, training_rows)))
     return 1 - np.array([curve(HORIZON) for curve in model.predict_survival_function(covariates(held_out, rows))])
 

@@ -22,6 +22,7 @@ from rul_predictors.ensemble.prediction import Ensemble, Member
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.schema import Schema
 from rul_predictors.members.forest import Forest
+from rul_predictors.members.hazard import Hazard
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
@@ -140,6 +141,7 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
         "target": ensemble.target,
         "forest": ensemble.forest,
         "process": ensemble.process,
+        "hazard": ensemble.hazard,
         "summary_scaling": ensemble.summary_scaling,
         "life" if isinstance(model.life, LifeModel) else "intervals": model.life,
         "library": model.histories,
@@ -241,6 +243,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
         members=members,
         forest=optional_part(Forest, "forest"),
         process=optional_part(Process, "process"),
+        hazard=optional_part(Hazard, "hazard"),
         blend=np.array(manifest["blend"]),
         summary_scaling=summary_scaling,
         input_settings=input_settings,

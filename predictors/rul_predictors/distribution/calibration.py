@@ -12,7 +12,8 @@ from rul_predictors.distribution import logistic
 from rul_predictors.distribution.curves import log_time
 
 _KNOTS = 10
-_MAX_ROWS = 4096
+_MAX_FAILED_ROWS = 4096  # With more rows of failed units than this, all the rows are thinned.
+_FORESEEN = 0.1  # In median lives.
 _WEIGHT_OF_A_LIFE = 5  # The rows of one life are far from independent. Together they count as this many observations.
 
 # What is assumed before any data is seen: a curve's median is the prediction, and its scales are these.
@@ -60,7 +61,17 @@ class Estimates(NamedTuple):
         Returns:
             The estimates. Where one is lowered, its spread shrinks with it.
         """
-        rul = np.minimum(self.rul, ceilings)
+        return self.moved_to(np.minimum(self.rul, ceilings))
+
+    def moved_to(self, rul: np.ndarray) -> "Estimates":
+        """Change the remaining life, and the spread in proportion.
+
+        Args:
+            rul: In sampling steps. Shape (N,).
+
+        Returns:
+            The estimates.
+        """
         return self._replace(rul=rul, spread=self.spread * (rul + 1) / (self.rul + 1))
 
 
@@ -87,6 +98,17 @@ class Outcomes(NamedTuple):
             Their outcomes.
         """
         return Outcomes(*(array[positions] for array in self))
+
+    def within(self, horizon: float) -> "Outcomes":
+        """Forget what happened after a time.
+
+        Args:
+            horizon: In sampling steps from each row.
+
+        Returns:
+            The outcomes as they stood then.
+        """
+        return self._replace(lasted=np.minimum(self.lasted, horizon), failed=self.failed & (self.lasted <= horizon))
 
 
 @dataclass(frozen=True)
@@ -125,9 +147,12 @@ class Calibration:
         Returns:
             The calibration.
         """
-        if len(estimates.rul) > _MAX_ROWS:
-            share_kept = _MAX_ROWS / len(estimates.rul)
-            kept = np.random.default_rng(0).permutation(len(estimates.rul))[:_MAX_ROWS]
+        # A failure row that looks sound would teach that a sound unit may have failed already. One in service has not.
+        is_unforeseen_end = (outcomes.lasted == 0) & (estimates.rul > _FORESEEN * life)
+        outcomes = outcomes._replace(weights=np.where(is_unforeseen_end, 0, outcomes.weights))
+        if outcomes.failed.sum() > _MAX_FAILED_ROWS:
+            share_kept = _MAX_FAILED_ROWS / outcomes.failed.sum()
+            kept = np.random.default_rng(0).random(len(estimates.rul)) < share_kept
             estimates = estimates.take(kept)
             outcomes = outcomes._replace(weights=outcomes.weights / share_kept).take(kept)
 
@@ -139,6 +164,20 @@ class Calibration:
         usual_traits = _traits(estimates, life, finite_cap).mean(axis=0)
         prior = cls(life=life, cap=finite_cap, knots=knots, usual_traits=usual_traits, coefficients=assumed)
         return replace(prior, coefficients=assumed + prior._likeliest_change(estimates, outcomes))
+
+    def log_likelihood(self, estimates: Estimates, outcomes: Outcomes) -> float:
+        """Measure how well the curves explain what became of some units.
+
+        Args:
+            estimates: At N rows.
+            outcomes: At the same rows.
+
+        Returns:
+            The weighted sum over the rows. Higher is better.
+        """
+        median, left, right, _ = self.shapes(estimates, least_scale=np.zeros(len(estimates.rul))).T
+        fits = logistic.log_likelihood(log_time(outcomes.lasted) - median, outcomes.failed, left, right)
+        return float((outcomes.weights * fits).sum())
 
     def widened(self, left: float, right: float) -> Self:
         """Multiply the scales of every curve.
@@ -153,6 +192,18 @@ class Calibration:
         coefficients = self.coefficients.copy()
         coefficients[1:, : len(self.knots)] += np.log([[left], [right]])
         return replace(self, coefficients=coefficients)
+
+    def allowing_for_few(self, n_lives: int, n_failed: int) -> Self:
+        """Widen the curves, because their own width is known from so few lives.
+
+        Args:
+            n_lives: The lives that they were calibrated on. Each shows how seldom failure comes early.
+            n_failed: Those that ended in failure. Only they show how late it can come.
+
+        Returns:
+            The new calibration.
+        """
+        return self.widened(left=_allowance(n_lives), right=_allowance(n_failed))
 
     def shapes(self, estimates: Estimates, least_scale: np.ndarray) -> np.ndarray:
         """Describe the curves that some estimates stand for.
@@ -201,16 +252,9 @@ class Calibration:
         return np.einsum("ctm,cm->ct", moves_to_change, best.x.reshape(3, -1))
 
 
-def allowance_for_few(n_failed: int) -> float:
-    """Find how much wider curves must be because their own width is known from so few lives.
-
-    Args:
-        n_failed: The failed lives that they were calibrated on.
-
-    Returns:
-        Student's 95th percentile over the normal one: 1.4 for up to 12 lives, 1.14 for 30, and 1.04 for 100.
-    """
-    degrees_of_freedom = max(n_failed / 4, 3)  # The blend, the median and both scales are all learnt from these lives.
+def _allowance(n_lives: int) -> float:
+    """Return Student's 95th percentile over the normal one: 1.4 for up to 12 lives, 1.14 for 30, and 1.04 for 100."""
+    degrees_of_freedom = max(n_lives / 4, 3)  # The blend, the median and both scales are all learnt from these lives.
     return float(stdtrit(degrees_of_freedom, 0.95) / ndtri(0.95))
 
 

@@ -18,6 +18,7 @@ _LOG_ODDS = np.linspace(-8, 8, 65)  # Of having failed, at the points at which e
 _CHANCES = expit(_LOG_ODDS)
 _MASSES = np.diff((_CHANCES[1:] + _CHANCES[:-1]) / 2, prepend=0, append=1)  # The chance that each point stands for.
 _MAX_LOG_TIME = 100
+_WIDEST_LEFT_FLOOR = 0.36  # If failures came much sooner than predicted, even a young fleet would have shown some.
 
 
 def log_time(time: np.ndarray) -> np.ndarray:
@@ -48,12 +49,13 @@ class Curves:
 
         Args:
             shapes: The median log time, the left and right scales of a two-piece logistic distribution, and the scale
-                of a plain one. Neither side of a curve is narrower than that. Shape (N, 4).
+                of a plain one, which a curve must be as wide as. Shape (N, 4).
 
         Returns:
             The curves.
         """
         median, left, right, least = shapes.astype(float).T[..., None]
+        least = np.where(_LOG_ODDS < 0, np.minimum(least, _WIDEST_LEFT_FLOOR), least)
         distances = np.maximum(np.abs(logistic.quantile(_CHANCES, left, right)), least * np.abs(_LOG_ODDS))
         return cls(median + np.sign(_LOG_ODDS) * distances)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rul_predictors.distribution.calibration import Calibration, Estimates, allowance_for_few
+from rul_predictors.distribution.calibration import Calibration, Estimates
 from rul_predictors.distribution.curves import Curves
 from rul_predictors.distribution.follow_up import FollowUp
 from rul_predictors.ensemble.blending import fit_blend
@@ -13,12 +13,16 @@ from rul_predictors.ensemble.labels import Labels
 from rul_predictors.ensemble.prediction import Ensemble, Outputs
 from rul_predictors.ensemble.sample import Sample
 from rul_predictors.ensemble.wear_limits import Crossings, WearLimits
+from rul_predictors.members import hazard
 from rul_predictors.support.runtime import in_threads
 
 _LIKELY_LIVES = (np.arange(3) + 0.5) / 3  # A running unit's error is averaged over these quantiles of its life.
-# The whole ensemble has more networks and trees than one fold's members, and has seen more units. In nested
-# cross-validation its errors were about this share of theirs.
-_GAIN_OF_ENSEMBLE = 0.95
+# A curve's least scale errs on the wide side. With this share of it, young fleets' errors came out about right.
+_SHARE_OF_LEAST_SCALE = 0.6
+# The ensemble averages all the folds' networks, so its errors are smaller than one fold's. What that takes away grows
+# with the square of the networks' weight, up to the 5% that nested cross-validation showed.
+_GAIN_OF_AVERAGING, _MOST_GAIN = 0.2, 0.05
+_DOUBT_FOR_HAZARD = 5  # The hazard regression stays unless the log likelihood is higher without it by this much.
 
 
 @dataclass(frozen=True)
@@ -86,18 +90,27 @@ def calibrate(
             blend = fit_blend(outputs.by_kind[kept], encoded[kept], sample.ages[kept], labels.target, n_failed)
             blended = replace(ensemble, blend=blend)
         wear_limits = crossings.limits(kept_units)
-        estimates = blended.blended(outputs, sample.ages)
-        estimates = estimates.at_most(wear_limits.ceiling(training_set.readings, training_set.scaled, sample.rows))
-        calibration = Calibration.fit(
-            estimates.take(kept), sample.outcomes.take(kept), training_set.scaler.life, training_set.cap
-        )
-        allowance = allowance_for_few(n_failed)
-        calibration = calibration.widened(left=allowance, right=allowance)
-        return Calibrated(ensemble=blended, wear_limits=wear_limits, calibration=calibration, estimates=estimates)
+        ceilings = wear_limits.ceiling(training_set.readings, training_set.scaled, sample.rows)
+        outcomes = sample.outcomes.take(kept)
+
+        def calibrated(members: Ensemble) -> Calibrated:
+            estimates = members.blended(outputs, sample.ages).at_most(ceilings)
+            calibration = Calibration.fit(estimates.take(kept), outcomes, training_set.scaler.life, training_set.cap)
+            return Calibrated(ensemble=members, wear_limits=wear_limits, calibration=calibration, estimates=estimates)
+
+        best = calibrated(blended)
+        if ensemble.hazard is not None:
+            other = calibrated(replace(blended, hazard=None))
+            soon = outcomes.within(hazard.HORIZON * training_set.scaler.life)
+            fit, other_fit = (own.calibration.log_likelihood(own.estimates.take(kept), soon) for own in (best, other))
+            best = other if other_fit > fit + _DOUBT_FOR_HAZARD else best
+        n_lives = len(np.unique(sample.units[kept]))
+        return best._replace(calibration=best.calibration.allowing_for_few(n_lives, n_failed))
 
     final, *without_fold = in_threads(learn_without, [None, *sample.trained_folds])
     if len(sample.trained_folds) > 1:
-        final = final._replace(calibration=final.calibration.widened(left=_GAIN_OF_ENSEMBLE, right=_GAIN_OF_ENSEMBLE))
+        narrowing = 1 - min(_GAIN_OF_AVERAGING * final.ensemble.blend[0] ** 2, _MOST_GAIN)
+        final = final._replace(calibration=final.calibration.widened(left=narrowing, right=narrowing))
     shapes = np.empty((len(sample.rows), 4), np.float32)
     for fold, learnt in enumerate(without_fold):
         own = learnt.estimates.take(sample.folds == fold)
@@ -129,7 +142,7 @@ def validation_figures(held_out: HeldOut, sample: Sample, level: float, cap: flo
     truth = np.tile(lasted, len(_LIKELY_LIVES))
     running = ~outcomes.failed
     if running.any():
-        of_running = curves.take(running)
+        of_running = Curves.from_shapes(held_out.shapes[running] * [1, 1, 1, _SHARE_OF_LEAST_SCALE])
         survival = np.maximum(of_running.survival(lasted[running]), 1e-9)
         truth[running] = np.maximum(of_running.quantiles(1 - survival * _LIKELY_LIVES), lasted[running])
     truth = np.minimum(truth, cap)

@@ -9,6 +9,7 @@ from torch import nn
 
 from rul_predictors.distribution.calibration import Estimates
 from rul_predictors.members.forest import Forest
+from rul_predictors.members.hazard import Hazard
 from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
 from rul_predictors.members.training import predict
@@ -49,10 +50,25 @@ class Outputs(NamedTuple):
     Attributes:
         by_kind: The networks' mean, the trees' mean, and the Gaussian process. Shape (N, 3).
         deviation: The standard deviation among the trees. Shape (N,).
+        log_life: From the hazard regression. Shape (N,).
     """
 
     by_kind: np.ndarray
     deviation: np.ndarray
+    log_life: np.ndarray
+
+    @classmethod
+    def filled(cls, count: int, value: float) -> "Outputs":
+        """Make room for outputs.
+
+        Args:
+            count: N.
+            value: What they hold at first.
+
+        Returns:
+            The outputs.
+        """
+        return cls(np.full((count, 3), value), deviation=np.full(count, value), log_life=np.full(count, value))
 
 
 @dataclass(frozen=True)
@@ -63,6 +79,7 @@ class Ensemble:
         members: The networks.
         forest: The trees, if there are any.
         process: The Gaussian process, if there is one.
+        hazard: The hazard regression, if there is one. It counts as much as the others together, in log life.
         blend: The weights of the networks, the trees and the process. They add up to 1. Shape (3,).
         summary_scaling: How summaries are standardised. None if neither the networks nor a process read them.
         input_settings: What the members read. Each network has its own `baseline` in place of the one here.
@@ -73,6 +90,7 @@ class Ensemble:
     members: list[Member]
     forest: Forest | None
     process: Process | None
+    hazard: Hazard | None
     blend: np.ndarray
     summary_scaling: SummaryScaling | None
     input_settings: InputSettings
@@ -102,7 +120,10 @@ class Ensemble:
             The estimates.
         """
         mean = np.einsum("nk,k->n", outputs.by_kind, self.blend)
-        return to_estimates(mean, outputs.deviation, ages, self.target, self.cap)
+        estimates = to_estimates(mean, outputs.deviation, ages, self.target, self.cap)
+        if self.hazard is None:
+            return estimates
+        return estimates.moved_to(np.minimum(np.sqrt(estimates.rul * np.exp(outputs.log_life)), self.cap))
 
     def run(self, scaled: ScaledFleet, rows: np.ndarray, summaries: np.ndarray | None = None) -> Outputs:
         """Run every member.
@@ -115,7 +136,7 @@ class Ensemble:
         Returns:
             The members' outputs.
         """
-        outputs = Outputs(by_kind=np.zeros((len(rows), 3)), deviation=np.zeros(len(rows)))
+        outputs = Outputs.filled(len(rows), 0.0)
 
         def run_chunk(chunk: slice) -> None:
             own = summarise(scaled, rows[chunk], self.input_settings) if summaries is None else summaries[chunk]
@@ -125,6 +146,8 @@ class Ensemble:
                 outputs.by_kind[chunk, 1], outputs.deviation[chunk] = self.forest.predict(own)
             if self.process is not None:
                 outputs.by_kind[chunk, 2] = self.process.predict(standardised)
+            if self.hazard is not None:
+                outputs.log_life[chunk] = self.hazard.log_life(standardised)
 
         in_threads(run_chunk, chunks(len(rows), _ROWS_PER_JOB), parallel=scaled.device.type == "cpu")
         return outputs

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from rul_predictors.distribution.calibration import Calibration, Estimates, allowance_for_few
+from rul_predictors.distribution.calibration import Calibration, Estimates
 from rul_predictors.ensemble.labels import Labels
 from rul_predictors.ensemble.prediction import to_estimates
 from rul_predictors.ensemble.sample import Sample
@@ -25,8 +25,8 @@ from rul_predictors.support.runtime import in_threads
 _EXAMPLE_RANGE = (4096, 6144)
 _TREES = 48
 # Training logs are spoilt at random, but a real log often goes wrong because its machine has. So the side of short
-# lives is made this much wider.
-_CAUTION = 1.3
+# lives is made wider by this share. Less is added where units still run, since `FollowUp` widens the curves there.
+_CAUTION = 0.35
 _INPUTS = InputSettings(points=4, smooth=True, age=False, baseline=True)
 
 # The share of the examples whose log is whole, begins late with a true age or with none, and resumes after a gap.
@@ -89,8 +89,9 @@ class Reserve:
         outcomes = sample.outcomes.take(positions)
         outcomes = outcomes._replace(weights=outcomes.weights * len(sample.rows) / count)
         calibration = Calibration.fit(to_estimates(mean, deviation, logged, target, cap), outcomes, scaled.life, cap)
-        allowance = allowance_for_few(int(training_set.fleet.failed.sum()))
-        calibration = calibration.widened(left=_CAUTION * allowance, right=allowance)
+        failed = training_set.fleet.failed
+        calibration = calibration.allowing_for_few(n_lives=len(failed), n_failed=int(failed.sum()))
+        calibration = calibration.widened(left=1 + _CAUTION * failed.mean(), right=1)
         return cls(forest=forest, calibration=calibration, target=target)
 
     def estimate(self, scaled: ScaledFleet, view: LogView) -> Estimates:

@@ -11,6 +11,7 @@ from rul_predictors.ensemble.networks import NetworkTrainer, Pretrained
 from rul_predictors.ensemble.prediction import Ensemble, Outputs
 from rul_predictors.ensemble.sample import Sample
 from rul_predictors.members.forest import Forest
+from rul_predictors.members.hazard import Hazard, suits_hazard
 from rul_predictors.members.process import Process
 from rul_predictors.settings import EnsembleSettings
 from rul_predictors.signals.summaries import SummaryScaling
@@ -28,9 +29,9 @@ def train_ensemble(
     pretrained: Pretrained | None,
     progress: bool,
 ) -> tuple[Ensemble, Outputs]:
-    """Train the networks, the trees and the Gaussian process.
+    """Train the networks, the trees, the Gaussian process and, where it suits the fleet, the hazard regression.
 
-    The ensemble keeps every fold's networks. Its trees and its process are fitted again on all the units.
+    The ensemble keeps every fold's networks. Its other members are fitted again on all the units.
 
     Args:
         labels: The training units, and what to learn of them.
@@ -52,6 +53,7 @@ def train_ensemble(
         members=trainer.train(window, weights, progress),
         forest=None,
         process=None,
+        hazard=None,
         blend=USUAL_BLEND if settings.trees else NETWORKS_ALONE,
         summary_scaling=summary_scaling,
         input_settings=training_set.settings.inputs,
@@ -61,22 +63,29 @@ def train_ensemble(
 
     encoded = labels.at(sample.rows)
     standardised = summary_scaling.apply(sample.summaries)
-    out_of_fold = Outputs(by_kind=np.full((len(encoded), 3), np.nan), deviation=np.full(len(encoded), np.nan))
+    out_of_fold = Outputs.filled(len(encoded), np.nan)
 
-    def add_trees(ensemble: Ensemble, kept: np.ndarray, n_trees: int) -> Ensemble:
+    def add_others(ensemble: Ensemble, kept: np.ndarray, n_trees: int) -> Ensemble:
         if n_trees == 0:
             return ensemble
         forest, importance = Forest.grow(sample.summaries, encoded, kept, n_trees, training_set.seed)
-        return replace(ensemble, forest=forest, process=Process.fit(standardised, encoded, kept, importance))
+        process = Process.fit(standardised, encoded, kept, importance)
+        hazard = None
+        if suits_hazard(training_set.fleet.failed):
+            lasted, failed, shares_of_life = sample.outcomes.take(kept)
+            steps = shares_of_life * training_set.fleet.lengths.mean()
+            hazard = Hazard.fit(standardised[kept], lasted, failed, steps, training_set.scaler.life)
+        return replace(ensemble, forest=forest, process=process, hazard=hazard)
 
     def complete(fold: int | None) -> Ensemble:
         if fold is None:
-            return add_trees(networks, np.ones(len(encoded), bool), settings.trees)
+            return add_others(networks, np.ones(len(encoded), bool), settings.trees)
         held_out = sample.folds == fold
         own = replace(networks, members=[member for member in networks.members if member.held_out_fold == fold])
-        own = add_trees(own, ~held_out, math.ceil(settings.trees / _FOLD_FOREST_DIVISOR))
+        own = add_others(own, ~held_out, math.ceil(settings.trees / _FOLD_FOREST_DIVISOR))
         outputs = own.run(training_set.scaled, sample.rows[held_out], sample.summaries[held_out])
-        out_of_fold.by_kind[held_out], out_of_fold.deviation[held_out] = outputs
+        for whole, part in zip(out_of_fold, outputs, strict=True):
+            whole[held_out] = part
         return own
 
     on_cpu = training_set.scaled.device.type == "cpu"

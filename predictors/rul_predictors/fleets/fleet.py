@@ -152,6 +152,11 @@ class Fleet:
         """Each unit's last row. Shape (units,)."""
         return self.offsets[1:] - 1
 
+    @property
+    def has_dates(self) -> bool:
+        """Whether the rows were logged by date, and not by a counter such as cycles."""
+        return self.time_unit == DAYS and self.clock is not None
+
     @cached_property
     def unit_of_row(self) -> np.ndarray:
         """Each row's unit, as a position in `units`. Shape (rows,)."""

@@ -9,10 +9,11 @@ from scipy.special import ndtri
 
 from rul_predictors import kernels
 from rul_predictors.errors import InputError
-from rul_predictors.fleets.fleet import DAYS, ROWS, Fleet
+from rul_predictors.fleets.fleet import ROWS, Fleet
 from rul_predictors.settings import ScalerSettings
 from rul_predictors.signals import cleaning
 from rul_predictors.signals.attributes import AttributeCoding
+from rul_predictors.signals.clock import find_origin
 from rul_predictors.signals.conditions import Conditions
 from rul_predictors.support.indexing import spread_evenly
 
@@ -45,7 +46,7 @@ class Scaler:
         time_unit: The training fleet's unit of time.
         step: The sampling step, in that unit.
         life: The median life, in sampling steps.
-        longest: The longest history, in sampling steps.
+        longest: The highest age, in sampling steps.
         origin: The time at which units count as new. A unit that starts earlier has ages below 1 at first. None if
             each unit is new at its own first row, unless an event says otherwise.
     """
@@ -100,7 +101,8 @@ class Scaler:
 
         size_by_unit = readings.abs().groupby(fleet.unit_of_row).median()
         magnitude = size_by_unit.agg(["min", "max"]).to_numpy()
-        lives = fleet.remaining + fleet.time * fleet.age_is_known[fleet.unit_of_row]
+        origin = find_origin(fleet)
+        lives = fleet.remaining + (cls._since_start(fleet) if origin is None else fleet.time - origin)
         scaler = cls(
             sensors=list(readings.columns[varies]),
             conditions=conditions,
@@ -117,7 +119,7 @@ class Scaler:
             step=fleet.step,
             life=fleet.life,
             longest=float(lives.max() / fleet.step + 1),
-            origin=_find_origin(fleet),
+            origin=origin,
         )
 
         return scaler._with_ranges(fleet, settings)
@@ -244,8 +246,7 @@ class Scaler:
         Returns:
             True for a counter such as cycles or running hours, and after an event. Shape (units,).
         """
-        has_dates = fleet.time_unit == DAYS and fleet.clock is not None
-        is_counter = self.origin is not None and not has_dates and fleet.time_unit != ROWS
+        is_counter = self.origin is not None and not fleet.has_dates and fleet.time_unit != ROWS
         return fleet.age_is_known | is_counter
 
     def logged_ages(self, fleet: Fleet) -> np.ndarray:
@@ -316,15 +317,3 @@ def _fit_spreads(residuals_by_condition: list[pd.DataFrame], pooled: pd.Series, 
         trusted = (residuals.count() >= _MIN_ROWS) & (own > least)
         spreads.append(own.where(trusted, pooled))
     return np.array(spreads)
-
-
-def _find_origin(fleet: Fleet) -> float | None:
-    """Return the time at which units are new, or None if the clock does not tell their age.
-
-    It does if a quarter of the units start near its zero, as with cycle counts and running hours.
-    """
-    start_times = fleet.time[fleet.first_rows]
-    early_start = float(np.quantile(start_times, 0.25, method="lower"))
-    if abs(early_start) <= 0.25 * fleet.life * fleet.step:
-        return early_start
-    return None
