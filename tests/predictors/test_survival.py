@@ -98,3 +98,12 @@ def test_the_reported_error_allows_for_the_running_units(young):
     still_to_come = table["unit"].map(dict(zip(np.array(history.units)[~history.failed], running.truth, strict=True)))
     real = np.sqrt(np.mean((table["rul"] - table["lasted"] - still_to_come.fillna(0)) ** 2))
     assert 0.6 * real < model.model.validation["rmse"] < 2 * real
+
+
+def test_a_fleet_that_is_predicted_in_parts_gets_the_same_answers(fitted, in_service, monkeypatch):
+    logs = in_service.to_frame()
+    logs = logs[(logs["unit"] != "37") | (logs["time"] > 20)]
+    together = fitted.predict(logs, horizon=10, time="time")
+    assert together["status"].nunique() > 1
+    monkeypatch.setattr("rul_predictors.model._ROWS_A_PART", 70)
+    pd.testing.assert_frame_equal(fitted.predict(logs, horizon=10, time="time"), together, rtol=1e-4)

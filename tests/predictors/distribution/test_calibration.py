@@ -35,7 +35,11 @@ def calibrated_figures(level, longest_watch, seed):
 
     estimates, truth = cases(rng)
     rul, lower, upper = Curves.from_shapes(calibration.shapes(estimates, np.zeros(COUNT))).bounds(level, np.inf)
-    return np.mean((lower <= truth) & (truth <= upper)), np.median(rul / estimates.rul), np.median(np.log(upper / lower))
+    return (
+        np.mean((lower <= truth) & (truth <= upper)),
+        np.median(rul / estimates.rul),
+        np.median(np.log(upper / lower)),
+    )
 
 
 def test_the_share_lost_is_kaplan_and_meiers():
