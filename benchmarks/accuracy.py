@@ -8,14 +8,17 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import rivals
-from fleets import CMAPSS, FOLDS, GUIDED_DEFAULTS, MEASURED, REAL, fleet, path_of, split_whole_lives
+from drives import drives
+from fleets import CMAPSS, FOLDS, KEPT_APART, MEASURED, REAL, fleet, path_of, split_whole_lives
 from harness import main, publish, run, spread
 from papers import papers
 from scipy.stats import gmean
 from studies import ablations, fine_tuning, personalisation
+from trust import faulty, leak, young
 
 from rul_agents import tune
 from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
+from rul_predictors.ensemble.blending import NETWORKS_ALONE
 from rul_predictors.fleets import default_point
 
 SEEDS = range(3)
@@ -35,12 +38,13 @@ def split(name: str, fold: int) -> tuple[Fleet, Fleet]:
 
 
 def our_predictions(name: str, fold: int, seed: int) -> dict[str, list[float]]:
-    """Fit with the default settings, and predict each test case with and without the trees."""
+    """Fit with the default settings, and predict each test case with the whole model and with its networks alone."""
     training, cases = split(name, fold)
     predictor = RULPredictor(seed=seed).fit(training)
     table = predictor.compare(cases).drop(columns="unit")
-    without_trees = replace(predictor.model, ensemble=replace(predictor.model.ensemble, forest=None))
-    table["networks"] = without_trees.predict(cases, cases.last_rows)["rul"]
+    model = predictor.model
+    networks = replace(model.ensemble, blend=NETWORKS_ALONE)
+    table["networks"] = networks.estimate(model.scale(cases), cases.last_rows).rul * model.scaler.step
     return table.to_dict("list")
 
 
@@ -102,8 +106,8 @@ def measured() -> None:
     names = [name for name in MEASURED if path_of(name).exists()]
     cases = predictions([(name, fold, 0) for name in names for fold in range(FOLDS)])
     groups = {
-        "the fleets that guided the defaults": [name for name in names if name in GUIDED_DEFAULTS],
-        "the other fleets": [name for name in names if name not in GUIDED_DEFAULTS],
+        "the fleets that guided the defaults": [name for name in names if name not in KEPT_APART],
+        "the fleets kept apart": [name for name in names if name in KEPT_APART],
     }
     rows = []
     for group, members in groups.items():
@@ -168,4 +172,17 @@ def tuned() -> None:
 
 
 if __name__ == "__main__":
-    main(cmapss, measured, attributes, ablations, personalisation, fine_tuning, tuned, papers)
+    main(
+        cmapss,
+        measured,
+        young,
+        drives,
+        faulty,
+        leak,
+        attributes,
+        ablations,
+        personalisation,
+        fine_tuning,
+        tuned,
+        papers,
+    )

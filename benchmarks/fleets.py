@@ -6,12 +6,17 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from rul_predictors import Fleet, load_fleet
 
 CMAPSS = ["FD001", "FD002", "FD003", "FD004"]
-GUIDED_DEFAULTS = ["batteries", "filters"]  # The measured fleets that the default settings were chosen on.
-REAL = [*CMAPSS, *GUIDED_DEFAULTS]
+REAL = [*CMAPSS, "batteries", "filters"]
+KEPT_APART = [
+    "MIT batteries",
+    "Harris batteries",
+    "LEDs",
+]  # These measured fleets had no part in choosing the defaults.
 
 # Each measured fleet's path under `data/`, and its mark of failure if the files have none.
 MEASURED = {
@@ -61,3 +66,24 @@ def split_whole_lives(whole: Fleet, fold: int) -> tuple[Fleet, Fleet]:
     tenths = np.tile(TENTHS, len(held_out))
     lengths = np.maximum(1, whole.lengths[units] * tenths // 10)
     return whole.select(np.setdiff1d(usable, held_out)), whole.select(units, lengths)
+
+
+def split_young(whole: Fleet) -> tuple[Fleet, Fleet]:
+    """Wind a measured fleet's failed units back to a day on which two thirds still ran, having entered service apart.
+
+    Returns all their logs up to that day, and those of the running units with their truth.
+    """
+    whole = whole.select(np.flatnonzero(whole.failed & (whole.lengths >= _MIN_ROWS)))
+    ages = whole.time - whole.time[whole.first_rows][whole.unit_of_row] + whole.step
+    shares_served = np.random.default_rng(0).uniform(0.2, 1, len(whole))
+    watched = shares_served * np.quantile(ages[whole.last_rows] / shares_served, 1 / 3)
+    lengths = np.maximum(1, np.bincount(whole.unit_of_row, ages <= watched[whole.unit_of_row]).astype(int))
+    running = np.flatnonzero(lengths < whole.lengths)
+    return whole.select(range(len(whole)), lengths), whole.select(running, lengths[running])
+
+
+def many_units(whole: Fleet) -> pd.DataFrame:
+    """Repeat the first 60 rows of a fleet's units, to make a table of 10,000 units in service."""
+    units = np.arange(10_000) % len(whole)
+    many = whole.select(units, np.minimum(whole.lengths[units], 60)).to_frame()
+    return many.assign(unit=(many["time"] == 1).cumsum())

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fleets import fleet
+from fleets import fleet, many_units
 from harness import main, publish, seconds
+from release import release
 
 from rul_agents import tune
 from rul_predictors import RULPredictor, load_fleet, simulate_fleet
@@ -41,9 +42,7 @@ def jobs() -> None:
     rows = []
     for label, whole in (("20 units, 2,000 rows", simulate_fleet(20, seed=7, life=100)), ("FD004", fleet("FD004"))):
         with tempfile.TemporaryDirectory() as name:
-            folder, units = Path(name), np.arange(10_000) % len(whole)
-            many = whole.select(units, np.minimum(whole.lengths[units], 60)).to_frame()
-            many["unit"] = (many["time"] == 1).cumsum()
+            folder, many = Path(name), many_units(whole)
             for file, table in {"history": whole.to_frame(), "one": many[many["unit"] == 1], "many": many}.items():
                 table.to_csv(folder / f"{file}.csv", index=False, float_format="%.6g")
             history, predictor = folder / "history.csv", RULPredictor()
@@ -131,4 +130,4 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    main(main_job, jobs, reading, scaling)
+    main(main_job, jobs, release, reading, scaling)

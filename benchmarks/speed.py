@@ -30,6 +30,7 @@ from rul_predictors.support.runtime import find_device, isolated
 from rul_predictors.validation import Validator
 
 SENSORS = 14
+FULL_BATCHES = 700  # The final fit's budget on a large fleet.
 WINDOW, N_NEIGHBORS, MOST_NEIGHBORS = 75, 150, 400
 
 
@@ -134,6 +135,7 @@ def random_examples(recipe: Recipe, window: int, count: int = 2048) -> Examples:
         age=torch.randn(count, shape.context, device=device),
         baseline=torch.empty(count, 0, device=device),
         attributes=torch.empty(count, 0, device=device),
+        summaries=torch.empty(count, 0, device=device),
     )
     labels = torch.rand(count, device=device)
     return Examples(inputs, labels, censored=torch.zeros(count, device=device), sensor_noise=np.ones(SENSORS))
@@ -181,7 +183,7 @@ def known_step() -> None:
 def quick_and_full(name: str) -> float:
     """Return the rank correlation of a step's MSE with that of the same network on the final fit's budget."""
     quick = Objective(fleet(name))
-    full = Objective(fleet(name), network=replace(Recipe(), quick_batches=Recipe().batches, quick_rate=1))
+    full = Objective(fleet(name), network=replace(Recipe(), quick_batches=FULL_BATCHES, quick_rate=1))
     points = list(product(quick.lattice.windows[::4], (5, 30, 150)))
     quick_errors = [quick(*point).mse for point in points]
     full_errors = [full(*point).mse for point in points]

@@ -11,7 +11,7 @@ from harness import publish, run, spread
 from rul_predictors import Recipe, RULPredictor, load_fleet, simulate_fleet
 from rul_predictors.settings import HybridSize
 
-ONE_NETWORK = Recipe(trained_folds=1, networks_a_fold=1, baseline_scales=(), trees=0)
+ONE_NETWORK = Recipe(batches=700, folds=10, trained_folds=1, baseline_scales=(), trees=0, summaries=False)
 ABLATIONS = {
     "Reference": {},
     "No FAR: 12 raw readings": {"smooth": False},
@@ -21,6 +21,7 @@ ABLATIONS = {
     "CNN branch alone": {"architecture": HybridSize(branches=("cnn",))},
     "LSTM branch alone": {"architecture": HybridSize(branches=("lstm",))},
     "Concatenation, not Bayesian fusion": {"architecture": HybridSize(bayesian=False)},
+    "With summaries": {"summaries": True},
     "No age": {"age": False},
 }
 
@@ -69,7 +70,7 @@ def personalisation() -> None:
     publish("accuracy.md", "personalisation", ["Fleet", "Batches", "Whole fleet", "Default", "Neighbours only"], rows)
 
 
-TRANSFER = Recipe(folds=3, baseline_scales=(0.55,), trees=0)
+TRANSFER = Recipe(trees=0)
 
 
 @cache

@@ -135,11 +135,18 @@ def test_a_users_own_network(split, tiny, tmp_path):
     assert RULPredictor.load(tmp_path / "m", network=Perceptron).evaluate(split[1])["r2"] > 0.2
 
 
+def error_of_members(predictor, fleet):
+    """The RMSE before calibration, which makes up for much of what an untrained network lacks."""
+    model, cases = predictor.model, fleet.cases()
+    return np.sqrt(np.mean((model.ensemble.estimate(model.scale(cases), cases.last_rows).rul - cases.truth) ** 2))
+
+
 def test_fine_tuning_starts_from_the_fitted_weights(fitted, split, in_service, tiny):
     brief, before = replace(tiny, batches=1, trees=0), fitted.predict(in_service)
     few, test = split[1].select(range(6)), split[1].select(range(6, 40))
     tuned, scratch = fitted.fine_tune(few, network=brief), RULPredictor(network=brief).fit(few)
-    assert tuned.evaluate(test)["rmse"] < 0.7 * scratch.evaluate(test)["rmse"]
+    assert error_of_members(tuned, test) < 0.7 * error_of_members(scratch, test)
+    assert tuned.evaluate(test)["rmse"] < scratch.evaluate(test)["rmse"]
     other = simulate_fleet(24, seed=5, life=40, sensors=2, useless_sensors=0, fault_modes=1, noise=0.1)
     assert fitted.fine_tune(other.select(range(10))).evaluate(other.select(range(10, 24)))["r2"] > 0.3
     pd.testing.assert_frame_equal(fitted.predict(in_service), before)

@@ -2,6 +2,7 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -33,6 +34,17 @@ def test_fit_predict_evaluate_explain(rul, split, tmp_path):
     assert len(list(tmp_path.glob("plots/*.png"))) == 2
     rul("fit", "others.csv", "--out", "second", "--start-from", "model", "--window", 9)
     assert RULPredictor.load("second").window_ == 9
+
+
+def test_risk_and_level_are_those_of_python(rul, fitted, in_service):
+    fitted.save("model")
+    in_service.to_frame().rename(columns={"time": "cycle"}).to_csv("now.csv", index=False)
+    expected = fitted.predict(in_service, horizon=15, level=0.5)[["lower", "upper", "risk"]]
+    words = "predict", "model", "now.csv", "--horizon", 15, "--level", 0.5
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(rul(*words)))[list(expected)], expected, rtol=1e-3)
+    answer = json.loads(rul(*words, "--json"))
+    assert (answer["horizon"], answer["level"]) == (15, 0.5)
+    np.testing.assert_allclose(pd.DataFrame(answer["units"])[list(expected)], expected, rtol=1e-3)
 
 
 def test_from_a_plants_two_files_to_a_prediction_for_each_machine(rul, plant):
