@@ -16,7 +16,7 @@ KEPT_APART = [
     "MIT batteries",
     "Harris batteries",
     "LEDs",
-]  # These measured fleets had no part in choosing the defaults.
+]  # They had no part in choosing the defaults.
 
 # Each measured fleet's path under `data/`, and its mark of failure if the files have none.
 MEASURED = {

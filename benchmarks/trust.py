@@ -41,15 +41,10 @@ def young() -> None:
     names = [name for name in MEASURED if path_of(name).exists()]
     found = pd.DataFrame(run(young_figures, product(names)).values(), index=names)
     found["ratio"] = found["ours"] / found["extra"]
-    rows = [
-        [
-            name,
-            *(f"{own[error]:,.1f}" for error in ("ours", "reported", "extra")),
-            f"{own.ratio:.2f}",
-            f"{own.coverage:.0%}",
-        ]
-        for name, own in found.iterrows()
-    ]
+    rows = []
+    for name, own in found.iterrows():
+        errors = [f"{error:,.1f}" for error in own[["ours", "reported", "extra"]]]
+        rows.append([name, *errors, f"{own['ratio']:.2f}", f"{own['coverage']:.0%}"])
     rows.append(["**Mean**", "", "", "", f"**{gmean(found['ratio']):.2f}**", f"**{found['coverage'].mean():.0%}**"])
     head = ["Fleet", "rul-env", "As `fit` reports it", "Extra trees", "Over extra trees", "Coverage"]
     publish("accuracy.md", "young", head, rows)

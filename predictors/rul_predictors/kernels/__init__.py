@@ -4,7 +4,7 @@ Each has a slower counterpart that the tests hold it to: tslearn for DTW, scikit
 and autograd for the tape.
 """
 
-from rul_predictors.kernels.columns import integral_intercepts, interpolate
+from rul_predictors.kernels.columns import find_rows, integral_intercepts, interpolate
 from rul_predictors.kernels.dtw import cpu_dtw, cpu_nearest, gpu_dtw, has_gpu_kernel
 from rul_predictors.kernels.tape.checking import record_checked
 from rul_predictors.kernels.tape.player import TapePlayer
@@ -16,6 +16,7 @@ __all__ = [
     "UnsupportedNetworkError",
     "cpu_dtw",
     "cpu_nearest",
+    "find_rows",
     "gpu_dtw",
     "grow_trees",
     "has_gpu_kernel",

@@ -1,4 +1,4 @@
-"""Passes over every reading of a fleet, which NumPy would make one column or one unit at a time."""
+"""Loops over a fleet's readings and rows, for which NumPy and torch have only slower, general ways."""
 
 import numpy as np
 from numba import njit
@@ -55,3 +55,26 @@ def integral_intercepts(values: np.ndarray, ages: np.ndarray, offsets: np.ndarra
                 integrals[sensor] += values[row, sensor] * duration
                 intercepts[row, sensor] = integrals[sensor] - values[row, sensor] * ages[row]
     return intercepts
+
+
+@njit(nogil=True, cache=True, boundscheck=True)
+def find_rows(timeline: np.ndarray, times: np.ndarray, first_rows: np.ndarray, last_rows: np.ndarray) -> np.ndarray:
+    """Do as `numpy.searchsorted` does within N stretches of rows, but first try where even steps of 1 would lead.
+
+    Args:
+        timeline: Rising. Shape (rows,).
+        times: Shape (N, times).
+        first_rows: Shape (N,).
+        last_rows: Shape (N,).
+
+    Returns:
+        The first row of the stretch that is not before each time, or else its last row. Shape (N, times).
+    """
+    rows = np.empty(times.shape, np.int64)
+    for n in range(len(times)):
+        first, last = first_rows[n], last_rows[n]
+        for k, time in enumerate(times[n]):
+            row = min(max(last - int(timeline[last] - time), first), last)
+            is_right = timeline[row] >= time and (row == first or timeline[row - 1] < time)
+            rows[n, k] = row if is_right else first + np.searchsorted(timeline[first:last], time)
+    return rows

@@ -181,9 +181,12 @@ class ScaledFleet:
         Returns:
             Shape (N, ages).
         """
-        times = ages + self.age_shifts[last_rows, None]
         # A row's own age must find that row and not the next, even after rounding.
-        rows = torch.searchsorted(self.timeline, times - 1e-6)
+        times = ages + self.age_shifts[last_rows, None] - 1e-6
+        if self.device.type == "cpu":
+            arrays = (tensor.numpy() for tensor in (self.timeline, times, first_rows, last_rows))
+            return torch.from_numpy(kernels.find_rows(*arrays))
+        rows = torch.searchsorted(self.timeline, times)
         return rows.clamp(first_rows[:, None], last_rows[:, None])
 
     def integral(self, ages: Tensor, first_rows: Tensor, last_rows: Tensor) -> Tensor:

@@ -16,3 +16,13 @@ def test_each_unit_is_integrated_from_its_own_start():
     values, ages = np.array([[2.0], [3], [5], [7]]), np.array([4.0, 6, 1, 1.5])
     integrals = kernels.integral_intercepts(values, ages, np.array([0, 2, 4])) + values * ages[:, None]
     assert integrals[:, 0].tolist() == [2, 2 + 3 * 2, 5, 5 + 7 * 0.5]
+
+
+@pytest.mark.parametrize("steps", [[1.0], [0.1, 1, 1, 7]])
+def test_finding_rows_is_numpys_search(steps):
+    rng = np.random.default_rng(0)
+    timeline = np.cumsum(rng.choice(steps, 200))
+    first_rows, last_rows = np.sort(rng.integers(200, size=(2, 100)), axis=0)
+    times = np.hstack([rng.uniform(-5, timeline[-1] + 5, (100, 20)), rng.choice(timeline, (100, 20))])
+    expected = np.searchsorted(timeline, times).clip(first_rows[:, None], last_rows[:, None])
+    np.testing.assert_array_equal(kernels.find_rows(timeline, times, first_rows, last_rows), expected)
