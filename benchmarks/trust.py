@@ -66,7 +66,7 @@ def faulty_figures(name: str) -> dict[str, list[float]]:
     spoilt = {
         "Sound": logs,
         "An export of the last 40 days": logs.groupby("unit").tail(40),
-        "Idle for 120 days, 30 days ago": logs.assign(date=logs["date"] + is_recent * pd.Timedelta(days=120)),
+        "Idle for 120 days, 30 days ago": logs.assign(date=logs["date"] + pd.to_timedelta(120 * is_recent, "D")),
         "All sensors dead for 30 days": logs.assign(**sensors.mask(is_recent)),
         "Half the sensors dead for 30 days": logs.assign(**sensors.iloc[:, ::2].mask(is_recent)),
         "All sensors frozen for 30 days": logs.assign(**sensors.mask(is_recent).ffill()),
