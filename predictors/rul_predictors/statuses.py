@@ -30,7 +30,8 @@ def find_doubts(cases: Cases, outlook: Outlook | None, scaler: Scaler) -> dict[i
     for case, doubt in [*_about_sensors(cases, scaler), *_about_time(cases, scaler)]:
         doubts[case].append(doubt)
     if outlook is None:
-        needs_reserve = cases.view.is_silent.any(axis=1) | (cases.view.age_doubts == AGE_MAY_BE_HIGH)
+        # Its intervals allow for a late start, and for no other fault.
+        needs_reserve = cases.view.lacks_inputs | (cases.view.age_doubts == AGE_MAY_BE_HIGH)
         for case in np.flatnonzero(needs_reserve).tolist():
             doubts[case].append("fit the model again to allow for this")
     else:

@@ -96,14 +96,19 @@ def frozen(logs):
     return logs.assign(**readings)
 
 
+def blank(logs, back):
+    return logs.assign(**logs[SENSORS].mask(logs["back"] == back))
+
+
 FAULTS = {
     "a short export by cycle": ("cycle", lambda logs: logs[logs["back"] < 20], "mid-life"),
-    "a short export by date": ("date", lambda logs: logs[logs["back"] < 30], ""),
+    "a short export by date": ("date", lambda logs: logs[logs["back"] < 30], "mid-life"),
     "an idle spell": ("date", idle, "gap"),
     "a counter that was not reset": ("cycle", lambda logs: logs.assign(cycle=logs["cycle"] + 500), "age is unknown"),
     "dead sensors": ("cycle", lambda logs: with_last(logs, 25, **dict.fromkeys(SENSORS, np.nan)), "stopped reporting"),
     "one dead sensor": ("cycle", lambda logs: with_last(logs, 25, vib=np.nan), "vib has stopped reporting"),
     "frozen sensors": ("cycle", frozen, "stuck"),
+    "frozen sensors and a blank row": ("cycle", lambda logs: blank(frozen(logs), back=4), "stuck"),
     "a code for no reading": ("cycle", lambda logs: with_last(logs, 25, temp=-999), "temp"),
 }
 
@@ -113,7 +118,7 @@ def test_a_faulty_log_gets_a_status_and_an_interval_that_covers(fault, models, l
     clock, spoil, status = FAULTS[fault]
     table = predict(models, spoil(logs), clock)
     assert table["covered"].mean() >= 0.8
-    assert table["status"].str.contains(status).all()
+    assert table["status"].str.contains(status).mean() >= (0.9 if fault == "a short export by date" else 1)
     dying = table[table["truth"] <= 15]
     assert dying["rul"].mean() < 25
 
@@ -131,7 +136,20 @@ def test_silence_widens_an_interval_and_never_lengthens_a_life(models, logs):
     assert (silent["upper"] - silent["lower"]).mean() > 1.2 * (sound["upper"] - sound["lower"]).mean()
 
 
-def test_a_unit_unlike_any_other_gets_a_status(models, logs):
-    young = logs[logs["unit"] < 5]
+@pytest.mark.parametrize("blanks", [0, 1])
+def test_a_unit_unlike_any_other_gets_a_status(blanks, models, logs):
+    young = with_last(logs[logs["unit"] < 5], blanks, vib=np.nan)
     table = predict(models, young.assign(temp=young["temp"] + 9, flow=young["flow"] + 0.5))
     assert table["status"].str.contains("unlike any training unit|past the training range").all()
+
+
+def test_a_blank_neither_doubles_one_worn_reading_nor_hides_several(models, logs):
+    young = logs[logs["unit"] < 10]
+    once, lasting = (with_last(with_last(young, rows, vib=3.0), 1, vib=np.nan) for rows in (2, 4))
+    assert (predict(models, once)["rul"] > 20).all() and (predict(models, lasting)["rul"] <= 10).all()
+
+
+def test_a_unit_with_an_empty_sensor_gets_the_same_answer_alone(models, logs):
+    logs = logs.assign(vib=logs["vib"].mask(logs["unit"] == 3))
+    alone = predict(models, logs[logs["unit"] == 3])
+    pd.testing.assert_frame_equal(alone, predict(models, logs)[3:4].reset_index(drop=True))

@@ -30,7 +30,7 @@ def test_intervals_cover_at_any_level(level, fitted, split):
     assert np.mean((table["lower"] <= cases.truth) & (cases.truth <= table["upper"])) == pytest.approx(level, abs=0.1)
 
 
-def test_a_failed_unit_has_all_the_risk_and_an_unusable_one_none(split, in_service, tiny):
+def test_a_failed_unit_has_all_the_risk_and_an_unusable_one_has_nan(split, in_service, tiny):
     model = RULPredictor(network=tiny).fit(split[0].to_frame().assign(failed=1))
     logs = in_service.to_frame()
     logs = logs.assign(

@@ -19,13 +19,21 @@ _WEIGHT_OF_A_LIFE = 5  # The rows of one life are far from independent. Together
 # What is assumed before any data is seen: a curve's median is the prediction, and its scales are these.
 _USUAL_SCALES = (0.25, 0.2)
 _USUAL_EFFECT_OF_SPREAD = 0.5  # The scales grow with about the square root of the trees' disagreement.
-# How far the data is expected to move those assumptions, as standard deviations of logarithms. For the median and then
-# for each scale: at all the knots together, at each knot apart, and for each of the three traits.
-_MEDIAN_PRIOR = (0.04, 0.06, (1e-3, 1e-3, 0.2))
-_SCALE_PRIOR = (0.5, 0.5, (0.3, 0.3, 0.5))
 _KNOTS_ALIKE = 3  # Knots this many apart move much as one.
 _LOG_SCALE_RANGE = (-7, 2)
 _NUDGE = 1e-6
+
+
+class _Prior(NamedTuple):
+    """How far the data is expected to move those assumptions, as standard deviations of logarithms."""
+
+    together: float  # At all the knots together.
+    apart: float  # At each knot apart.
+    traits: tuple[float, float, float]
+
+
+_MEDIAN_PRIOR = _Prior(together=0.04, apart=0.06, traits=(1e-3, 1e-3, 0.2))
+_SCALE_PRIOR = _Prior(together=0.5, apart=0.5, traits=(0.3, 0.3, 0.5))
 
 
 class Estimates(NamedTuple):
@@ -229,12 +237,12 @@ class Calibration:
         terms = self._terms(estimates)
         assumed = np.einsum("ct,nt->cn", self.coefficients, terms)
         priors = (_MEDIAN_PRIOR, _SCALE_PRIOR, _SCALE_PRIOR)
-        moves_to_change = np.array([_prior_factor(len(self.knots), *prior) for prior in priors])
+        moves_to_change = np.array([_prior_factor(len(self.knots), prior) for prior in priors])
         effects = np.einsum("nt,ctm->cmn", terms, moves_to_change, order="C")
         errors = log_time(outcomes.lasted) - log_time(estimates.rul)
         weights = _WEIGHT_OF_A_LIFE * outcomes.weights
         # Each row's three values as they are, and then with each nudged in turn, which gives the gradient.
-        nudges = _NUDGE * np.eye(4, 3, k=-1).T[..., None]
+        nudges = _NUDGE * np.column_stack([np.zeros(3), np.eye(3)])[..., None]
 
         def loss_and_gradient(flat_moves: np.ndarray) -> tuple[float, np.ndarray]:
             moves = flat_moves.reshape(3, -1)
@@ -266,8 +274,8 @@ def _traits(estimates: Estimates, life: float, cap: float | None) -> np.ndarray:
     return np.log(np.column_stack([relative_spread + 0.02, relative_age + 0.2, room_below_cap + 0.05]))
 
 
-def _prior_factor(n_knots: int, together: float, apart: float, traits: tuple[float, ...]) -> np.ndarray:
+def _prior_factor(n_knots: int, prior: _Prior) -> np.ndarray:
     """Return the Cholesky factor of one row of coefficients' prior covariance."""
     distances = np.abs(np.subtract.outer(range(n_knots), range(n_knots)))
-    of_knots = together**2 + apart**2 * np.exp(-distances / _KNOTS_ALIKE)
-    return block_diag(np.linalg.cholesky(of_knots), np.diag(traits))
+    of_knots = prior.together**2 + prior.apart**2 * np.exp(-distances / _KNOTS_ALIKE)
+    return block_diag(np.linalg.cholesky(of_knots), np.diag(prior.traits))

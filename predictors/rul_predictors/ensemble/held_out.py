@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rul_predictors.distribution.calibration import Calibration, Estimates
+from rul_predictors.distribution.calibration import Calibration, Estimates, Outcomes
 from rul_predictors.distribution.curves import Curves
 from rul_predictors.distribution.follow_up import FollowUp
 from rul_predictors.ensemble.blending import fit_blend
@@ -29,7 +29,8 @@ _DOUBT_FOR_HAZARD = 5  # The hazard regression stays unless the log likelihood i
 class HeldOut:
     """The survival curves at N training rows, each from a model that never saw the row's machine.
 
-    That model's members, blend, wear limits and calibration all come from the other folds.
+    Its members, blend, ceilings and calibration come from the other folds, if any was trained for. The scaling,
+    the sensor weights, the levels of wear, the filled-in lives and the follow-up are shared by all the folds.
 
     Attributes:
         rows: In order. Shape (N,).
@@ -100,10 +101,7 @@ def calibrate(
 
         best = calibrated(blended)
         if ensemble.hazard is not None:
-            other = calibrated(replace(blended, hazard=None))
-            soon = outcomes.within(hazard.HORIZON * training_set.scaler.life)
-            fit, other_fit = (own.calibration.log_likelihood(own.estimates.take(kept), soon) for own in (best, other))
-            best = other if other_fit > fit + _DOUBT_FOR_HAZARD else best
+            best = _choose_hazard(best, calibrated(replace(blended, hazard=None)), kept, outcomes)
         n_lives = len(np.unique(sample.units[kept]))
         return best._replace(calibration=best.calibration.allowing_for_few(n_lives, n_failed))
 
@@ -111,11 +109,24 @@ def calibrate(
     if len(sample.trained_folds) > 1:
         narrowing = 1 - min(_GAIN_OF_AVERAGING * final.ensemble.blend[0] ** 2, _MOST_GAIN)
         final = final._replace(calibration=final.calibration.widened(left=narrowing, right=narrowing))
+    return final, _held_out(without_fold, sample, follow_up)
+
+
+def _choose_hazard(with_it: Calibrated, without: Calibrated, kept: np.ndarray, outcomes: Outcomes) -> Calibrated:
+    """Keep the hazard regression, unless the kept rows' near future is clearly foreseen better without it."""
+    soon = outcomes.within(hazard.HORIZON * with_it.calibration.life)
+    fit, other_fit = (own.calibration.log_likelihood(own.estimates.take(kept), soon) for own in (with_it, without))
+    return without if other_fit > fit + _DOUBT_FOR_HAZARD else with_it
+
+
+def _held_out(without_fold: list[Calibrated], sample: Sample, follow_up: FollowUp) -> HeldOut:
+    """Draw each trained fold's curves by what was learnt without it."""
     shapes = np.empty((len(sample.rows), 4), np.float32)
     for fold, learnt in enumerate(without_fold):
         own = learnt.estimates.take(sample.folds == fold)
         shapes[sample.folds == fold] = learnt.calibration.shapes(own, follow_up.least_scale(own.ages + own.rul))
-    return final, HeldOut(rows=sample.rows[is_trained], folds=sample.folds[is_trained], shapes=shapes[is_trained])
+    is_trained = np.isin(sample.folds, sample.trained_folds)
+    return HeldOut(rows=sample.rows[is_trained], folds=sample.folds[is_trained], shapes=shapes[is_trained])
 
 
 def validation_figures(held_out: HeldOut, sample: Sample, level: float, cap: float, step: float) -> dict[str, float]:
@@ -142,7 +153,8 @@ def validation_figures(held_out: HeldOut, sample: Sample, level: float, cap: flo
     truth = np.tile(lasted, len(_LIKELY_LIVES))
     running = ~outcomes.failed
     if running.any():
-        of_running = Curves.from_shapes(held_out.shapes[running] * [1, 1, 1, _SHARE_OF_LEAST_SCALE])
+        median, left, right, least = held_out.shapes[running].T
+        of_running = Curves.from_shapes(np.column_stack([median, left, right, _SHARE_OF_LEAST_SCALE * least]))
         survival = np.maximum(of_running.survival(lasted[running]), 1e-9)
         truth[running] = np.maximum(of_running.quantiles(1 - survival * _LIKELY_LIVES), lasted[running])
     truth = np.minimum(truth, cap)

@@ -17,7 +17,7 @@ from rul_predictors.ensemble.sample import Sample
 from rul_predictors.members.forest import Forest
 from rul_predictors.members.target import Target
 from rul_predictors.members.training_set import TrainingSet
-from rul_predictors.signals.summaries import summarise_sensors
+from rul_predictors.signals.summaries import DRIFT_AND_LEVEL, summarise_sensors
 from rul_predictors.support.runtime import in_threads
 
 _HEAD_START = 0.4  # In median lives. A larger one than the env's magnifies errors less, early in life.
@@ -118,7 +118,7 @@ class Labels:
         usual = self._estimate(sample, sample.summaries, sample.outcomes.failed)
 
         _, figures = summarise_sensors(training_set.scaled, sample.rows, training_set.settings.inputs)
-        levels = figures[:, 1:3].reshape(len(figures), -1)  # The drift, and the latest level.
+        levels = figures[:, DRIFT_AND_LEVEL].reshape(len(figures), -1)
         share_left = replace(self.target, by_age=True, head_start=_AGELESS_HEAD_START * training_set.scaler.life)
         ageless = replace(self, target=share_left)._estimate(sample, levels, sample.outcomes.failed)
         return usual._replace(rul=np.sqrt(usual.rul * ageless.rul))

@@ -83,7 +83,7 @@ class LifeModel:
             The curves, and what was found on the way.
         """
         readings, scaled, view = cases.readings, cases.scaled, cases.view
-        novelty = self.experience.judge(readings, scaled, view.rows)
+        novelty = self.experience.judge(readings, scaled, view)
         ceilings = self.wear_limits.ceiling(readings, scaled, view.rows)
 
         def draw(calibration: Calibration, estimates: Estimates, which: np.ndarray) -> Curves:
@@ -92,7 +92,7 @@ class LifeModel:
             return Curves.from_shapes(calibration.shapes(estimates, least_scale))
 
         curves = Curves.empty(len(view.rows))
-        is_faulty = cases.begins_late | view.is_silent.any(axis=1) | ~view.knows_attributes
+        is_faulty = cases.begins_late | view.lacks_inputs
         if not is_faulty.all():
             estimates = ensemble.estimate(scaled, view.rows[~is_faulty])
             curves.put(~is_faulty, draw(self.calibration, estimates, ~is_faulty))

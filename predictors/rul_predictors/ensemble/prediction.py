@@ -81,7 +81,7 @@ class Ensemble:
         process: The Gaussian process, if there is one.
         hazard: The hazard regression, if there is one. It counts as much as the others together, in log life.
         blend: The weights of the networks, the trees and the process. They add up to 1. Shape (3,).
-        summary_scaling: How summaries are standardised. None if neither the networks nor a process read them.
+        summary_scaling: How summaries are standardised. None in a model of format 1.
         input_settings: What the members read. Each network has its own `baseline` in place of the one here.
         target: What they were trained to predict.
         cap: The cap on RUL in sampling steps, or infinity.

@@ -1,8 +1,8 @@
 """The *reserve*: trees that stand in for the ensemble when a unit's log is faulty.
 
 They are trained, and calibrated, on training logs that were spoilt on purpose: sensors fall silent, the log begins late
-or has a gap, the age is wrong, the attributes are unknown. The ensemble's own members see none of that, so sound logs
-pay nothing for it.
+or has a gap, the age is wrong, the attributes are unknown. The ensemble's own members see none of that, so it costs
+them no accuracy on sound logs.
 """
 
 from dataclasses import dataclass, replace
@@ -162,8 +162,8 @@ def _describe(scaled: ScaledFleet, view: LogView) -> np.ndarray:
     # A unit's sensors seldom have more than two last good rows among them, and each is summed up once.
     n_rows = len(scaled.unit_of_row)
     pairs, which = np.unique(np.arange(len(view.rows))[:, None] * n_rows + good_rows, return_inverse=True)
-    units, rows = np.divmod(pairs, n_rows)
-    _, figures = summarise_sensors(scaled, rows, _INPUTS, first_rows=view.first_rows[units])
+    cases, rows = np.divmod(pairs, n_rows)
+    _, figures = summarise_sensors(scaled, rows, _INPUTS, first_rows=view.first_rows[cases])
     by_sensor = figures[which.reshape(good_rows.shape), :, np.arange(scaled.n_sensors)] * was_read[..., None]
     by_sensor = by_sensor.reshape(len(view.rows), -1)
 

@@ -124,5 +124,4 @@ def _wear(
     readings: Readings, scaled: ScaledFleet, rows: np.ndarray, sensors: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
     """Return the wear that the latest two readings both show, since one alone may be noise. Shape (N, ways)."""
-    latest, before = (readings.cleaned[own_rows][:, sensors] * signs for own_rows in scaled.latest_rows(rows, 2).T)
-    return np.minimum(latest, before)
+    return (scaled.latest_two(readings.cleaned, readings.usable, rows)[..., sensors] * signs).min(axis=1)

@@ -70,7 +70,7 @@ def find_recipe(network: str | Recipe | NetworkFactory) -> Recipe:
         network: A preset's name, a `Recipe`, or a factory for a network of the user's own.
 
     Returns:
-        The recipe. For a factory it is the default one without trees, so that the user's network alone predicts.
+        The recipe. For a factory it is the default one without trees, so that it alone reads a sound log.
 
     Raises:
         InputError: If the name is not a preset's.

@@ -86,7 +86,7 @@ class Recipe:
         baseline_scales: Further kinds of network for the final fit. Each reads the baseline, and a window of this
             share of L. The networks take turns: the env's kind first, then each of these.
         trees: The extremely randomised trees of the final fit. A Gaussian process comes with them, and the errors on
-            held-out units set how much each kind of member counts. 0 leaves the networks alone.
+            held-out units set how much each kind of member counts. With 0, only networks predict from a sound log.
         summaries: Whether the final fit's networks read the unit's levels, trends and drift beside their window, as
             the trees do. A network of your own never does.
         betas: AdamW's rates of decay for the mean gradient and its square. Low ones suit a short training. Final fit

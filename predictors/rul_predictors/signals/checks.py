@@ -152,7 +152,7 @@ def _check_sensors(fleet: Fleet, scaler: Scaler) -> list[tuple[int, str]]:
         units = [fleet.units[unit] for unit in np.flatnonzero(unusable[:, sensor])]
         if not units:
             continue
-        if is_empty[:, sensor].all():
+        if is_empty[:, sensor].all() and len(fleet) > 1:
             raise InputError(f"{fleet.name}: sensor {name!r}, which the model needs, is empty")
         out_of_range = unusable[:, sensor] & ~is_empty[:, sensor]
         if out_of_range.sum() > len(fleet) / 2:

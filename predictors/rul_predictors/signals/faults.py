@@ -14,6 +14,7 @@ from rul_predictors.signals.cleaning import Readings
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.windows import BASELINE_SHARE
+from rul_predictors.support.indexing import latest_marked
 
 # What is known of an age.
 AGE_MAY_BE_LOW, AGE_IS_RIGHT, AGE_MAY_BE_HIGH = -1, 0, 1
@@ -22,7 +23,7 @@ AGE_MAY_BE_LOW, AGE_IS_RIGHT, AGE_MAY_BE_HIGH = -1, 0, 1
 _LEAST_SILENCE = (1, 0.03)
 _LEAST_GAP = (5, 0.1)
 _LEAST_STUCK_ROWS = 8
-# A fault must also be this many times what nine in ten training logs stay within.
+# A fault must also be this many times what nine in ten training logs stay within, or for silence, rows.
 _USUAL_SHARE = 0.9
 _TIMES_USUAL = 1.5
 _TIMES_USUAL_RUN = 4  # Runs of equal readings come by chance, and a large fleet has some long ones.
@@ -52,6 +53,11 @@ class LogView(NamedTuple):
     def is_silent(self) -> np.ndarray:
         """Whether each sensor has long had no good reading. Shape (N, sensors)."""
         return self.good_rows < self.rows[:, None]
+
+    @property
+    def lacks_inputs(self) -> np.ndarray:
+        """Whether a sensor is silent, or an attribute unknown. Shape (N,)."""
+        return self.is_silent.any(axis=1) | ~self.knows_attributes
 
     def take(self, positions: np.ndarray) -> "LogView":
         """Pick some of the units.
@@ -103,8 +109,9 @@ class LogNorms:
 
         silences, runs = [], []
         for name, usable in zip(scaler.sensors, readings.usable.T, strict=True):
-            silences.append(np.quantile(ages - ages[np.maximum(_latest(usable), first_rows)], _USUAL_SHARE))
-            runs.append(usual_most(rows - _run_starts(fleet, name) + 1))
+            silences.append(np.quantile(ages - ages[np.maximum(latest_marked(usable), first_rows)], _USUAL_SHARE))
+            _, repeats = _runs(fleet, name)
+            runs.append(usual_most(repeats + 1))
         return cls(
             silence=np.maximum(_TIMES_USUAL * np.array(silences), _least(_LEAST_SILENCE, scaler.life)),
             equal_rows=np.maximum(_TIMES_USUAL_RUN * np.array(runs), _LEAST_STUCK_ROWS).astype(int),
@@ -150,13 +157,13 @@ class LogNorms:
         log_starts = scaled.first_rows_of(all_rows)
 
         # Nothing says whether the machine ran during a gap, or stood idle. So the clock may have run ahead of its wear.
-        first_rows = np.maximum(_latest(_gaps(readings, ages, log_starts) > self.gap), log_starts)[rows]
+        first_rows = np.maximum(latest_marked(_gaps(readings, ages, log_starts) > self.gap), log_starts)[rows]
         began_too_old = ages[log_starts[rows]] > scaler.longest
         clock_is_ahead = (first_rows > log_starts[rows]) | began_too_old
 
         good_rows = np.tile(rows[:, None], len(scaler.sensors))
         for sensor in np.flatnonzero(~readings.usable[rows].all(axis=0)).tolist():
-            last_usable = _latest(readings.usable[:, sensor])[rows]
+            last_usable = latest_marked(readings.usable[:, sensor])[rows]
             is_silent = ages[rows] - ages[np.maximum(last_usable, log_starts[rows])] > self.silence[sensor]
             if self.silence[sensor] <= _least(_LEAST_SILENCE, scaler.life):  # The training logs always had this sensor.
                 is_silent |= last_usable < log_starts[rows]
@@ -192,13 +199,14 @@ class LogNorms:
     def _find_stuck(fleet: Fleet, name: str, most_rows: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions in `rows` at which a sensor is stuck, and the row at which it stuck for each."""
         values = fleet.table[name].to_numpy()
-        suspects = np.flatnonzero(values[rows] == values[np.maximum(rows - most_rows, 0)])
-        suspects = suspects[rows[suspects] - most_rows >= fleet.first_rows[fleet.unit_of_row[rows[suspects]]]]
+        earlier = rows - most_rows
+        has_changed = np.abs(values[rows] - values[np.maximum(earlier, 0)]) > 0  # With a blank, that is not known.
+        suspects = np.flatnonzero(~has_changed & (earlier >= fleet.first_rows[fleet.unit_of_row[rows]]))
         if len(suspects) == 0:  # This is the usual case, and spares a pass over every row.
             return suspects, suspects
-        run_starts = _run_starts(fleet, name)[rows[suspects]]
-        is_stuck = rows[suspects] - run_starts >= most_rows
-        return suspects[is_stuck], run_starts[is_stuck]
+        starts, repeats = _runs(fleet, name)
+        stuck = suspects[repeats[rows[suspects]] >= most_rows]
+        return stuck, starts[rows[stuck]]
 
 
 def _least(steps_and_share: tuple[int, float], life: float) -> float:
@@ -206,20 +214,20 @@ def _least(steps_and_share: tuple[int, float], life: float) -> float:
     return float(max(steps, share * life))
 
 
-def _latest(marked: np.ndarray) -> np.ndarray:
-    """Return, for each row, the latest marked row up to it, in any unit, or -1."""
-    return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
-
-
-def _run_starts(fleet: Fleet, name: str) -> np.ndarray:
-    """Return, for each row, the first row of the run of equal readings that it belongs to."""
-    changes = np.diff(fleet.table[name].to_numpy(), prepend=np.nan) != 0
+def _runs(fleet: Fleet, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each row, where its run of equal readings began, and the repeats since. A blank ends no run."""
+    values = fleet.table[name].to_numpy()
+    is_logged = ~np.isnan(values)
+    previous = np.append(-1, latest_marked(is_logged)[:-1])
+    changes = is_logged & ((values != values[previous]) | (previous < fleet.first_rows[fleet.unit_of_row]))
     changes[fleet.first_rows] = True
-    return _latest(changes)
+    starts = latest_marked(changes)
+    counts = np.cumsum(is_logged)
+    return starts, counts - counts[starts]
 
 
 def _gaps(readings: Readings, ages: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
     """Return, for each row that has a usable reading, the time since its unit's last such row. Others get 0."""
     has_reading = np.asarray(readings.usable.any(axis=1))
-    previous = np.append(-1, _latest(has_reading)[:-1])
+    previous = np.append(-1, latest_marked(has_reading)[:-1])
     return np.where(has_reading, ages - ages[np.maximum(previous, first_rows)], 0)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rul_predictors.signals.cleaning import SIGN_OF_SIDE, Readings
+from rul_predictors.signals.faults import LogView
 from rul_predictors.signals.scaled import ScaledFleet
 
 _RANGE_MARGIN = 0.1  # A reading may pass the training range by this share of its width.
@@ -78,24 +79,27 @@ class Experience:
             whitening=_whitening(recent) / (_DISTANCE_MARGIN * furthest),
         )
 
-    def judge(self, readings: Readings, scaled: ScaledFleet, rows: np.ndarray) -> Novelty:
+    def judge(self, readings: Readings, scaled: ScaledFleet, view: LogView) -> Novelty:
         """Compare units with the training units.
 
         Args:
             readings: Their readings.
             scaled: The same units, scaled.
-            rows: Shape (N,).
+            view: What can be relied on at N rows. A sensor that is silent or broken is not held against a unit.
 
         Returns:
             How they differ at those rows.
         """
-        latest_two = readings.standardised[scaled.latest_rows(rows, 2)]
+        rows = view.rows
+        is_logged = ~np.isnan(readings.standardised)
+        is_doubted = view.is_silent | (is_logged[rows] & ~readings.usable[rows])
+        latest_two = scaled.latest_two(readings.standardised, is_logged, rows)
         is_past_range = (latest_two.max(axis=1) < self.reach[0]) | (latest_two.min(axis=1) > self.reach[1])
         distances = _distances(_recent_readings(readings, scaled, rows), self.centre, self.whitening)
         return Novelty(
-            is_past_range=is_past_range & readings.usable[rows],
+            is_past_range=is_past_range & ~is_doubted,
             is_too_old=scaled.ages_at(rows) > self.oldest,
-            is_odd=(distances > 1) & readings.usable[rows].all(axis=1),
+            is_odd=(distances > 1) & ~is_doubted.any(axis=1),
         )
 
 

@@ -13,6 +13,7 @@ from rul_predictors import kernels
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.signals.cleaning import Readings
 from rul_predictors.signals.scaling import Scaler
+from rul_predictors.support.indexing import latest_marked
 
 _PROBES = 8  # The rows that are compared to tell whether two units are the same one.
 
@@ -169,6 +170,27 @@ class ScaledFleet:
             Shape (N, count).
         """
         return np.maximum(rows[:, None] - np.arange(count), self.first_rows_of(rows)[:, None])
+
+    def latest_two(self, values: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Look up each sensor's latest two readings that count. A unit's first row stands in for any that it lacks.
+
+        Args:
+            values: Shape (all rows, sensors).
+            counts: Whether each counts. Shape (all rows, sensors).
+            rows: The rows to look back from. Shape (N,).
+
+        Returns:
+            Shape (N, 2, sensors).
+        """
+        own_rows = self.latest_rows(rows, 2)
+        found = values[own_rows]
+        first_rows = self.first_rows_of(rows)
+        for sensor in np.flatnonzero(~counts[own_rows].all(axis=(0, 1))):
+            latest = latest_marked(counts[:, sensor])
+            last = np.maximum(latest[rows], first_rows)
+            before = np.maximum(latest[np.maximum(last - 1, 0)], first_rows)
+            found[:, :, sensor] = values[np.column_stack([last, before]), sensor]
+        return found
 
     def rows_at(self, ages: Tensor, first_rows: Tensor, last_rows: Tensor) -> Tensor:
         """Find the rows whose readings hold at given ages, in N stretches of history.

@@ -11,6 +11,7 @@ from rul_predictors.settings import InputSettings
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.windows import cut_windows
 
+DRIFT_AND_LEVEL = [1, 2]  # Where `summarise_sensors` puts the drift, and the level over the shortest span.
 _SPANS = (0.05, 0.15, 0.3, 0.5)  # The lengths of the trailing windows, as shares of the median life.
 _RATE_HEAD_START = 0.2  # In median lives. It is added to the age, so that a new unit's rate of drift is not all noise.
 _MOST_COPIES = 5
@@ -26,7 +27,7 @@ def summarise(
 ) -> np.ndarray:
     """Sum up units at given rows, from those rows and earlier ones alone.
 
-    Stored trees name their features by position, so a new feature goes after all the others.
+    Stored trees name their features by position, so any change to the features needs a new model format.
 
     Args:
         scaled: The units.

@@ -44,3 +44,15 @@ def every_nth(length: int, wanted: int) -> slice:
     """
     stride = length // wanted
     return slice(0, length, stride if stride % 2 else stride + 1)
+
+
+def latest_marked(marked: np.ndarray) -> np.ndarray:
+    """Find, for each row, the latest marked row up to it.
+
+    Args:
+        marked: Booleans, shape (rows,).
+
+    Returns:
+        Shape (rows,). It is -1 before the first marked row.
+    """
+    return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
