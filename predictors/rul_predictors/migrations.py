@@ -10,6 +10,7 @@ from rul_predictors.settings import USUAL_BETAS
 from rul_predictors.signals import cleaning
 from rul_predictors.signals.conditions import Conditions
 from rul_predictors.signals.faults import LogNorms
+from rul_predictors.signals.wear import find_wear, runs_against_wear
 
 Json: TypeAlias = dict[str, Any]
 
@@ -65,12 +66,12 @@ def _add_schema(manifest: Json) -> None:
 def _add_to_scaler(manifest: Json, tensors: dict[str, Tensor]) -> None:
     """Find the ways of wear from the stored histories. Against those, a wild reading is set aside, as it always was."""
     values, offsets, failed = (tensors[f"library/{name}"].numpy() for name in ("values", "offsets", "failed"))
-    wear = cleaning.find_wear(values, offsets, failed)
+    wear = find_wear(values, offsets, failed)
     wild_limits = torch.tensor(cleaning.wild_limits(tensors["scaler/limits"].numpy()))
     manifest["scaler"]["attributes"] = {"numbers": {}, "categories": {}}
     tensors["scaler/wear"] = torch.tensor(wear)
     tensors["scaler/credible"] = wild_limits.where(
-        torch.tensor(cleaning.runs_against_wear(wear)), torch.tensor(cleaning.SIGN_OF_SIDE * torch.inf)
+        torch.tensor(runs_against_wear(wear)), torch.tensor(cleaning.SIGN_OF_SIDE * torch.inf)
     )
     tensors["scaler/softening"] = torch.empty(0)
 

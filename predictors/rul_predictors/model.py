@@ -239,6 +239,7 @@ class Model:
             readings=readings,
             scaled=scaled,
             view=view,
+            last_heard=self.norms.last_heard(view, readings, scaled.life),
             begins_late=self.norms.begins_late(view, scaled),
             clock_tells_age=self.scaler.clock_tells_age(fleet)[fleet.unit_of_row[rows]],
         )

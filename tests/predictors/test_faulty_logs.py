@@ -153,3 +153,29 @@ def test_a_unit_with_an_empty_sensor_gets_the_same_answer_alone(models, logs):
     logs = logs.assign(vib=logs["vib"].mask(logs["unit"] == 3))
     alone = predict(models, logs[logs["unit"] == 3])
     pd.testing.assert_frame_equal(alone, predict(models, logs)[3:4].reset_index(drop=True))
+
+
+STOPPED = {"vib": 0.0, "temp": 20.0, "flow": 0.0}
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_stopped_machine_keeps_its_life_though_training_logs_have_stops(rows, logs):
+    history = pumps(36, seed=0)
+    ends_stopped = (history["left"] < 2) & (history["unit"] % 3 == 0)
+    history.loc[(history.index % 200 < 4) | ends_stopped, SENSORS] = list(STOPPED.values())
+    models = {"cycle": RULPredictor().fit(history[["unit", "cycle", *SENSORS]])}
+    table = predict(models, with_last(logs, rows, **STOPPED))
+    np.testing.assert_allclose(table["rul"], predict(models, logs)["rul"], rtol=0.25, atol=5)
+    assert table["status"].str.contains("far out of range").all()
+
+
+@pytest.mark.parametrize("rows", [3, 25])
+def test_the_time_of_a_silence_comes_off_a_dying_units_life(rows, models, logs):
+    table = predict(models, with_last(logs, rows, **dict.fromkeys(SENSORS, np.nan)))
+    dying = table[table["truth"] <= 15]
+    assert (dying["rul"] - dying["truth"]).mean() < 2
+
+
+def test_two_readings_are_enough_however_wild_they_are(models, logs):
+    for level in (3.5, 40, 1e6):
+        assert (predict(models, with_last(logs[logs["unit"] < 10], 2, vib=level))["rul"] <= 10).all()

@@ -18,6 +18,8 @@ _LOG_ODDS = np.linspace(-8, 8, 65)  # Of having failed, at the points at which e
 _CHANCES = expit(_LOG_ODDS)
 _MASSES = np.diff((_CHANCES[1:] + _CHANCES[:-1]) / 2, prepend=0, append=1)  # The chance that each point stands for.
 _MAX_LOG_TIME = 100
+_LONG_LIFE = 0.95  # The chance of having failed by then.
+_SURE = 0.95  # A unit that is this likely to outlast the cap is given the cap.
 _WIDEST_LEFT_FLOOR = 0.36  # If failures came much sooner than predicted, even a young fleet would have shown some.
 
 
@@ -130,7 +132,7 @@ class Curves:
         return _time(_interpolate(logit(chances), _LOG_ODDS, self.log_times))
 
     def with_median_at_most(self, ceilings: np.ndarray) -> Self:
-        """Shrink the times of each curve whose median is above a ceiling.
+        """Shrink the times of each curve whose median is above a ceiling. Its longest lives stay as they are.
 
         Args:
             ceilings: From 0, or infinity. Shape (N,).
@@ -139,7 +141,20 @@ class Curves:
             The curves.
         """
         excess = self.log_times[:, _LOG_ODDS == 0] - log_time(ceilings)[:, None]
-        return type(self)(self.log_times - np.maximum(excess, 0))
+        share_of_excess = np.interp(_LOG_ODDS, [0, logit(_LONG_LIFE)], [1, 0])
+        return type(self)(self.log_times - np.maximum(excess, 0) * share_of_excess)
+
+    def median_left_after(self, elapsed: np.ndarray) -> np.ndarray:
+        """Find the median life that is left, given that each unit has lasted some time.
+
+        Args:
+            elapsed: From 0. Shape (N,).
+
+        Returns:
+            Shape (N,).
+        """
+        survival = np.maximum(self.survival(elapsed[:, None]), 1e-9)
+        return np.maximum(self.quantiles(1 - survival / 2)[:, 0] - elapsed, 0)
 
     def remaining_life(self, cap: float) -> np.ndarray:
         """Read off the median, or the mean of the capped life if that is less.
@@ -153,7 +168,8 @@ class Curves:
             From 0 to the cap. Shape (N,).
         """
         times = np.minimum(_time(self.log_times), cap)
-        return np.minimum(times[:, _LOG_ODDS == 0].ravel(), np.einsum("np,p->n", times, _MASSES))
+        rul = np.minimum(times[:, _LOG_ODDS == 0].ravel(), np.einsum("np,p->n", times, _MASSES))
+        return np.where(self.quantiles(np.array([1 - _SURE]))[:, 0] >= cap, cap, rul)
 
     def bounds(self, level: float, cap: float) -> np.ndarray:
         """Read off each unit's remaining life, and an interval around it.

@@ -27,6 +27,7 @@ class Cases(NamedTuple):
         readings: The units' readings.
         scaled: The same units, scaled.
         view: What can be relied on at each row.
+        last_heard: Each sensor's last good row. Shape (N, sensors).
         begins_late: Whether the clock shows that the log lacks the start of the life. Shape (N,).
         clock_tells_age: Whether it would show that. Dates with no event do not. Shape (N,).
     """
@@ -34,6 +35,7 @@ class Cases(NamedTuple):
     readings: Readings
     scaled: ScaledFleet
     view: LogView
+    last_heard: np.ndarray
     begins_late: np.ndarray
     clock_tells_age: np.ndarray
 
@@ -98,8 +100,8 @@ class LifeModel:
             curves.put(~is_faulty, draw(self.calibration, estimates, ~is_faulty))
         if is_faulty.any():
             estimates = self.reserve.estimate(scaled, view.take(is_faulty))
-            of_reserve = draw(self.reserve.calibration, estimates, is_faulty)
-            curves.put(is_faulty, of_reserve.with_median_at_most(self._when_last_heard(ensemble, cases)[is_faulty]))
+            curves.put(is_faulty, draw(self.reserve.calibration, estimates, is_faulty))
+        curves = curves.with_median_at_most(self._ceilings_for_silence(ensemble, cases))
 
         chances = np.zeros(len(view.rows))
         if (is_open := ~cases.clock_tells_age & ~cases.begins_late).any():
@@ -110,20 +112,28 @@ class LifeModel:
             curves.put(may_be_late, curves.take(may_be_late).mix(if_late, chances[may_be_late]))
         return Outlook(curves=curves, novelty=novelty, hidden_start=chances)
 
-    def _when_last_heard(self, ensemble: Ensemble, cases: Cases) -> np.ndarray:
+    def _ceilings_for_silence(self, ensemble: Ensemble, cases: Cases) -> np.ndarray:
         """Return a ceiling for each unit whose sensors have fallen silent, and infinity for the others.
 
-        Silence must never lengthen a life. So it has no longer left than it had before the silence, or than its
-        readings say if they are taken as they stand. A sensor that is stuck may be stuck at a true, worn value.
+        Silence must never lengthen a life. So it has no longer left than it had before the silence, less the time in
+        which its wear went unseen. Nor has it longer than its readings say as they stand, since a sensor that is stuck
+        may be stuck at a true, worn value.
         """
-        view = cases.view
-        last_heard = view.good_rows.min(axis=1)
-        fell_silent = ~cases.begins_late & (last_heard >= view.first_rows) & (last_heard < view.rows)
+        view, scaled = cases.view, cases.scaled
+        then = cases.last_heard.min(axis=1)
+        fell_silent = ~cases.begins_late & (then >= view.first_rows) & (then < view.rows)
         ceilings = np.full(len(view.rows), np.inf)
-        if fell_silent.any():
-            then_and_now = np.concatenate([last_heard[fell_silent], view.rows[fell_silent]])
-            estimates = ensemble.estimate(cases.scaled, then_and_now)
-            estimates = estimates.at_most(self.wear_limits.ceiling(cases.readings, cases.scaled, then_and_now))
-            curves = Curves.from_shapes(self.calibration.shapes(estimates, least_scale=np.zeros(len(then_and_now))))
-            ceilings[fell_silent] = curves.remaining_life(np.inf).reshape(2, -1).min(axis=0)
+        if not fell_silent.any():
+            return ceilings
+
+        def curves_at(rows: np.ndarray) -> Curves:
+            estimates = ensemble.estimate(scaled, rows).at_most(self.wear_limits.ceiling(cases.readings, scaled, rows))
+            return Curves.from_shapes(self.calibration.shapes(estimates, least_scale=np.zeros(len(rows))))
+
+        silences = view.ages[fell_silent, None] - scaled.ages_at(cases.last_heard[fell_silent])
+        wear_sensors = np.unique(self.wear_limits.sensors)
+        unseen = (silences[:, wear_sensors] if len(wear_sensors) else silences).mean(axis=1)
+        before = curves_at(then[fell_silent])
+        left_now = [before.median_left_after(unseen), curves_at(view.rows[fell_silent]).remaining_life(np.inf)]
+        ceilings[fell_silent] = np.min([before.remaining_life(np.inf), *left_now], axis=0)
         return ceilings

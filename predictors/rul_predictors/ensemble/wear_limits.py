@@ -11,8 +11,9 @@ from typing import Self
 import numpy as np
 
 from rul_predictors.ensemble.labels import Labels
-from rul_predictors.signals.cleaning import SIGN_OF_SIDE, Readings, wears_towards
+from rul_predictors.signals.cleaning import SIGN_OF_SIDE, Readings, hold_within
 from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.wear import wears_towards
 
 _LEVELS = 12
 # A level sets a ceiling only if this many units, and this share of those that failed, have reached it.
@@ -124,4 +125,5 @@ def _wear(
     readings: Readings, scaled: ScaledFleet, rows: np.ndarray, sensors: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
     """Return the wear that the latest two readings both show, since one alone may be noise. Shape (N, ways)."""
-    return (scaled.latest_two(readings.cleaned, readings.usable, rows)[..., sensors] * signs).min(axis=1)
+    latest_two = np.nan_to_num(scaled.latest_two(readings.standardised, readings.credible, rows))
+    return (hold_within(latest_two, readings.extremes)[..., sensors] * signs).min(axis=1)

@@ -183,6 +183,25 @@ class LogNorms:
             knows_attributes=knows_attributes[fleet.unit_of_row[rows]],
         )
 
+    def last_heard(self, view: LogView, readings: Readings, life: float) -> np.ndarray:
+        """Find each sensor's last good reading, also where its silence is still too short to count as a fault.
+
+        Args:
+            view: From `inspect`.
+            readings: The fleet's readings.
+            life: The median life.
+
+        Returns:
+            Rows, as in `LogView.good_rows`. One blank is passed over, and so are those of a sensor that often has some.
+        """
+        last_heard = view.good_rows.copy()
+        is_quiet = ~readings.usable[view.rows] & ~readings.usable[np.maximum(view.rows - 1, 0)]
+        is_quiet &= ~view.is_silent & (self.silence <= _least(_LEAST_SILENCE, life))
+        for sensor in np.flatnonzero(is_quiet.any(axis=0)):
+            cases = is_quiet[:, sensor]
+            last_heard[cases, sensor] = latest_marked(readings.usable[:, sensor])[view.rows[cases]]
+        return last_heard
+
     def begins_late(self, view: LogView, scaled: ScaledFleet) -> np.ndarray:
         """Tell which logs lack the start of their unit's life, as far as the clock shows.
 

@@ -172,7 +172,7 @@ class ScaledFleet:
         return np.maximum(rows[:, None] - np.arange(count), self.first_rows_of(rows)[:, None])
 
     def latest_two(self, values: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Look up each sensor's latest two readings that count. A unit's first row stands in for any that it lacks.
+        """Look up each sensor's latest two readings that count. Where it has only one, that is given twice.
 
         Args:
             values: Shape (all rows, sensors).
@@ -180,16 +180,17 @@ class ScaledFleet:
             rows: The rows to look back from. Shape (N,).
 
         Returns:
-            Shape (N, 2, sensors).
+            Shape (N, 2, sensors), with NaN where it has none.
         """
         own_rows = self.latest_rows(rows, 2)
         found = values[own_rows]
         first_rows = self.first_rows_of(rows)
         for sensor in np.flatnonzero(~counts[own_rows].all(axis=(0, 1))):
             latest = latest_marked(counts[:, sensor])
-            last = np.maximum(latest[rows], first_rows)
-            before = np.maximum(latest[np.maximum(last - 1, 0)], first_rows)
-            found[:, :, sensor] = values[np.column_stack([last, before]), sensor]
+            last = latest[rows]
+            before = latest[np.maximum(last - 1, 0)]
+            pairs = np.column_stack([last, np.where(before >= first_rows, before, last)])
+            found[:, :, sensor] = np.where(pairs >= first_rows[:, None], values[pairs, sensor], np.nan)
         return found
 
     def rows_at(self, ages: Tensor, first_rows: Tensor, last_rows: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from rul_predictors.signals import cleaning
 from rul_predictors.signals.attributes import AttributeCoding
 from rul_predictors.signals.clock import find_origin
 from rul_predictors.signals.conditions import Conditions
+from rul_predictors.signals.wear import credible_limits, find_gradual_wear, find_wear
 from rul_predictors.support.indexing import spread_evenly
 
 _MIN_ROWS = 30  # A condition with fewer rows takes the spread of all the conditions together.
@@ -130,9 +131,20 @@ class Scaler:
         limits = cleaning.usual_range(pd.DataFrame(standardised))
         believe_all = cleaning.SIGN_OF_SIDE * np.full(len(self.sensors), np.inf)
         cleaned = cleaning.clean(standardised, fleet.unit_of_row, limits, believe_all).cleaned
-        wear = cleaning.find_wear(cleaned, fleet.offsets, fleet.failed)
-        credible = cleaning.credible_limits(cleaned, limits, wear)
+
+        # Stops are taken out first, since a log that ends in one would seem to have worn the other way.
+        gradual_wear = find_gradual_wear(cleaned, fleet.offsets, fleet.failed)
+        credible = credible_limits(cleaned, fleet.unit_of_row, limits, gradual_wear)
+        if (stops := cleaning.find_stops(standardised, limits, credible)).any():
+            standardised[stops] = np.nan
+            limits = cleaning.usual_range(pd.DataFrame(standardised))
+            cleaned = cleaning.clean(standardised, fleet.unit_of_row, limits, believe_all).cleaned
+
+        wear = find_wear(cleaned, fleet.offsets, fleet.failed)
+        credible = credible_limits(cleaned, fleet.unit_of_row, limits, wear)
         if cleaning.is_outside(standardised, credible).any():
+            is_credible = cleaning.clean(standardised, fleet.unit_of_row, limits, credible).credible
+            limits = cleaning.usual_range(pd.DataFrame(standardised).where(is_credible))
             cleaned = cleaning.clean(standardised, fleet.unit_of_row, limits, credible).cleaned
 
         quantiles = np.empty(0)

@@ -31,6 +31,16 @@ def test_near_the_cap_the_life_is_the_capped_mean_and_all_misses_lie_below():
     np.testing.assert_allclose(curve.bounds(0.9, 100)[:, 0], [capped_mean, oracle.ppf(0.1), 100], rtol=1e-3)
 
 
+def test_a_unit_that_is_sure_to_outlast_the_cap_is_given_the_cap():
+    curve, _ = log_logistic(300, 0.3)
+    assert curve.bounds(0.9, 100)[:, 0].tolist() == [100, 100, 100]
+
+
+def test_the_life_left_after_a_time_is_the_conditional_median():
+    curve, oracle = log_logistic(50, 0.3)
+    assert curve.median_left_after(np.array([60.0]))[0] == pytest.approx(oracle.isf(oracle.sf(60) / 2) - 60)
+
+
 def test_a_mixture_has_the_mean_chance():
     (short, of_short), (long, of_long) = log_logistic(20, 0.2), log_logistic(80, 0.4)
     expected = 0.7 * of_short.sf(TIMES) + 0.3 * of_long.sf(TIMES)
