@@ -88,9 +88,9 @@ def credible_limits(cleaned: np.ndarray, unit_of_row: np.ndarray, usual: np.ndar
         The low and high limits, shape (2, sensors). They are infinite on a side towards which a unit might wear.
     """
     # Stops and error codes in the training logs stretch the usual range. They do not move the levels at which a unit
-    # spends a quarter of its time, or at which a quarter of the units begin.
+    # spends a quarter of its time, or at which one unit in seven begins.
     by_unit = pd.DataFrame(cleaned).groupby(unit_of_row)
-    low_start, usual_start, high_start = by_unit.first().quantile([0.25, 0.5, 0.75]).to_numpy()
+    low_start, usual_start, high_start = by_unit.first().quantile([0.15, 0.5, 0.85]).to_numpy()
     noise = _NOISE_DEVIATIONS * sensor_noise(cleaned)
     low = np.minimum(by_unit.quantile(0.25).min(), low_start) - noise
     high = np.maximum(by_unit.quantile(0.75).max(), high_start) + noise
