@@ -108,7 +108,9 @@ def _scale_in_service(in_service: Fleet | None, training_set: TrainingSet) -> Sc
 def _pretrained(source: Model | None) -> Pretrained | None:
     if source is None:
         return None
-    return Pretrained([member.network for member in source.ensemble.members], inputs=source.scaler.inputs)
+    members = source.ensemble.members
+    networks = [member.network for member in members]
+    return Pretrained(networks, inputs=source.scaler.inputs, read_summaries=members[0].summaries)
 
 
 def _follow_up(training_set: TrainingSet) -> FollowUp:

@@ -28,6 +28,7 @@ from rul_predictors.support.runtime import in_threads
 _MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
 _MAX_WATCHED_ROWS = 1024
+_LEAST_UNITS_FOR_SUMMARIES = 10  # With fewer, a network learns to tell the units apart by them.
 # By default a network trains for as many batches as take it through the sample's rows this often, within a range.
 _PASSES = 9
 _BATCH_RANGE = (224, 700)
@@ -39,10 +40,12 @@ class Pretrained(NamedTuple):
     Attributes:
         networks: The n-th new network starts from the n-th of these, going round again if there are too few.
         inputs: What they read, as in `Scaler.inputs`.
+        read_summaries: Whether they also read summaries.
     """
 
     networks: list[nn.Module]
     inputs: list[str]
+    read_summaries: bool
 
 
 class _MemberPlan(NamedTuple):
@@ -115,8 +118,13 @@ class NetworkTrainer:
 
     @property
     def _reads_summaries(self) -> bool:
-        """A network of the user's own gets the same context here as in the env, with no summaries."""
-        return self.settings.summaries and not callable(self.settings.network.architecture)
+        """Whether the networks read summaries. One of the user's own gets the same context as in the env."""
+        training_set = self.labels.training_set
+        if not self.settings.summaries or callable(self.settings.network.architecture):
+            return False
+        if self.pretrained is not None and self.pretrained.inputs == training_set.scaler.inputs:
+            return self.pretrained.read_summaries  # So their input layers carry over.
+        return len(training_set.fleet) >= _LEAST_UNITS_FOR_SUMMARIES
 
     def _plan_members(self, window: int) -> list[_MemberPlan]:
         """Give each fold its networks, going round the *kinds* of network in turn.
