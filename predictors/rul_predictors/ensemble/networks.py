@@ -28,7 +28,8 @@ from rul_predictors.support.runtime import in_threads
 _MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
 _MAX_WATCHED_ROWS = 1024
-_LEAST_UNITS_FOR_SUMMARIES = 10  # With fewer, a network learns to tell the units apart by them.
+# With fewer units, a network may tell them apart by their summaries. Only a blend with trees makes up for that.
+_LEAST_UNITS_FOR_SUMMARIES = 10
 # By default a network trains for as many batches as take it through the sample's rows this often, within a range.
 _PASSES = 9
 _BATCH_RANGE = (224, 700)
@@ -124,7 +125,7 @@ class NetworkTrainer:
             return False
         if self.pretrained is not None and self.pretrained.inputs == training_set.scaler.inputs:
             return self.pretrained.read_summaries  # So their input layers carry over.
-        return len(training_set.fleet) >= _LEAST_UNITS_FOR_SUMMARIES
+        return self.settings.trees > 0 or len(training_set.fleet) >= _LEAST_UNITS_FOR_SUMMARIES
 
     def _plan_members(self, window: int) -> list[_MemberPlan]:
         """Give each fold its networks, going round the *kinds* of network in turn.

@@ -88,7 +88,7 @@ class Recipe:
         trees: The extremely randomised trees of the final fit. A Gaussian process comes with them, and the errors on
             held-out units set how much each kind of member counts. With 0, only networks predict from a sound log.
         summaries: Whether the final fit's networks read the unit's levels, trends and drift beside their window, as
-            the trees do. They do not with under 10 units, and a network of your own never does.
+            the trees do. They do not with under 10 units and no trees. A network of your own never does.
         betas: AdamW's rates of decay for the mean gradient and its square. Low ones suit a short training. Final fit
             only.
 
