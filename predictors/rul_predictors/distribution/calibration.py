@@ -13,7 +13,7 @@ from rul_predictors.distribution.curves import log_time
 
 _KNOTS = 10
 _MAX_FAILED_ROWS = 4096  # With more rows of failed units than this, all the rows are thinned.
-_FORESEEN = 0.1  # In median lives.
+_FORESEEN = 0.1  # A failure was foreseen if the estimate at its row is at most this share of the median life.
 _WEIGHT_OF_A_LIFE = 5  # The rows of one life are far from independent. Together they count as this many observations.
 
 # What is assumed before any data is seen: a curve's median is the prediction, and its scales are these.

@@ -18,9 +18,10 @@ _LOG_ODDS = np.linspace(-8, 8, 65)  # Of having failed, at the points at which e
 _CHANCES = expit(_LOG_ODDS)
 _MASSES = np.diff((_CHANCES[1:] + _CHANCES[:-1]) / 2, prepend=0, append=1)  # The chance that each point stands for.
 _MAX_LOG_TIME = 100
-_LONG_LIFE = 0.95  # The chance of having failed by then.
+_LONG_LIFE = 0.95  # A ceiling on the median leaves a curve as it is from this quantile up.
 _SURE = 0.95  # A unit that is this likely to outlast the cap is given the cap.
-_WIDEST_LEFT_FLOOR = 0.36  # If failures came much sooner than predicted, even a young fleet would have shown some.
+# On the side of short lives, a curve's least scale is at most this. Even a young fleet shows its early failures.
+_WIDEST_LEFT_FLOOR = 0.36
 
 
 def log_time(time: np.ndarray) -> np.ndarray:

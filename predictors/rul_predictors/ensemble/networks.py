@@ -28,7 +28,8 @@ from rul_predictors.support.runtime import in_threads
 _MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
 _MAX_WATCHED_ROWS = 1024
-# With fewer units, a network may tell them apart by their summaries. Only a blend with trees makes up for that.
+# With fewer units, a network may memorise each unit by its summaries. It then reads them only if trees are blended in,
+# since the blend can give a poor network little weight.
 _LEAST_UNITS_FOR_SUMMARIES = 10
 # By default a network trains for as many batches as take it through the sample's rows this often, within a range.
 _PASSES = 9

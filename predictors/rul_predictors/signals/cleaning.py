@@ -25,9 +25,9 @@ class Readings(NamedTuple):
     Attributes:
         standardised: As they were logged, with NaN where one is missing.
         credible: Whether each was there, and came from a working sensor on a running machine.
-        usable: Whether it was no spike either.
+        usable: Whether each was credible, and not a spike.
         cleaned: Finite float32 values. One that is not usable takes its unit's last that was, or 0 if there is none.
-        extremes: The low and high ends that those are held within. Shape (2, sensors).
+        extremes: The low and high ends that the cleaned values are held within. Shape (2, sensors).
     """
 
     standardised: np.ndarray
@@ -136,10 +136,12 @@ def find_stops(standardised: np.ndarray, usual: np.ndarray, credible: np.ndarray
         credible: From `wear.credible_limits`. Shape (2, sensors).
 
     Returns:
-        Whether most sensors that wear read newer than new, and one past belief. Shape (rows,).
+        True where most of the sensors that wear lie beyond their usual range, against the way of wear, and at least
+        one of them lies outside its credible limits. Shape (rows,).
     """
     is_against_wear = np.isfinite(credible)
-    nearer_end = SIGN_OF_SIDE * np.minimum(SIGN_OF_SIDE * usual, SIGN_OF_SIDE * credible)  # Stops stretch the usual.
+    # Stops in the training logs can stretch the usual range past the credible limits, so we take the narrower end.
+    nearer_end = np.array([np.maximum(usual[0], credible[0]), np.minimum(usual[1], credible[1])])
     newer_than_new = is_outside(standardised, np.where(is_against_wear, nearer_end, credible))
     are_most = newer_than_new.sum(axis=1) > max(is_against_wear.sum() / 2, 1)
     return are_most & is_outside(standardised, credible).any(axis=1)

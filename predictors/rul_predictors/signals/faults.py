@@ -23,7 +23,8 @@ AGE_MAY_BE_LOW, AGE_IS_RIGHT, AGE_MAY_BE_HIGH = -1, 0, 1
 _LEAST_SILENCE = (1, 0.03)
 _LEAST_GAP = (5, 0.1)
 _LEAST_STUCK_ROWS = 8
-# A fault must also be this many times what nine in ten training logs stay within, or for silence, rows.
+# A fault must also be this many times what nine in ten training logs stay within. For silence, that is nine in ten
+# training rows.
 _USUAL_SHARE = 0.9
 _TIMES_USUAL = 1.5
 _TIMES_USUAL_RUN = 4  # Runs of equal readings come by chance, and a large fleet has some long ones.
