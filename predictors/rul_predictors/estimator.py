@@ -351,7 +351,7 @@ class RULPredictor:
         Raises:
             InputError: If the folder is not a model, is damaged, is from a newer release, or needs a factory.
         """
-        model = load_model(Path(path), find_device(device), network)
+        model = load_model(Path(path), network).to(find_device(device))
         predictor = cls(
             window=model.window,
             n_neighbors=model.n_neighbors,

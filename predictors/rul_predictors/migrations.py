@@ -1,7 +1,5 @@
 """Turning a model of an older format into one of today's, as it is loaded."""
 
-from typing import Any, TypeAlias
-
 import torch
 from torch import Tensor
 
@@ -11,8 +9,7 @@ from rul_predictors.signals import cleaning
 from rul_predictors.signals.conditions import Conditions
 from rul_predictors.signals.faults import LogNorms
 from rul_predictors.signals.wear import find_wear, runs_against_wear
-
-Json: TypeAlias = dict[str, Any]
+from rul_predictors.support.model_folder import Json
 
 _HEAD_START_OF_1 = 0.2  # In median lives.
 

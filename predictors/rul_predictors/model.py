@@ -1,7 +1,7 @@
 """`Model`: all that a fit learns. `fitting.fit_model` makes one, and users reach both through `RULPredictor`."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -121,6 +121,21 @@ class Model:
     histories: TrainingHistories
     validation: dict[str, float]
     out_of_fold: HeldOut | None
+
+    def to(self, device: torch.device) -> Self:
+        """Move the networks.
+
+        Args:
+            device: Where they are to predict.
+
+        Returns:
+            The model on that device. It shares its networks with this one, which is not to be used afterwards.
+        """
+        for member in self.ensemble.members:
+            member.network.to(device)
+        if self.attention is not None:
+            self.attention.to(device)
+        return replace(self, device=device)
 
     def scale(self, fleet: Fleet) -> ScaledFleet:
         """Scale units as the training units were scaled.

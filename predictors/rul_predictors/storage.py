@@ -4,8 +4,6 @@
 array under the path of its field, such as "life/reserve/forest/roots". The networks' weights are under "0", "1" etc.
 """
 
-import hashlib
-import json
 from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
@@ -13,6 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 import numpy as np
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from rul_predictors.distribution.fixed_intervals import StoredIntervals
@@ -26,7 +25,7 @@ from rul_predictors.members.hazard import Hazard
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
-from rul_predictors.migrations import Json, upgrade_from_1
+from rul_predictors.migrations import upgrade_from_1
 from rul_predictors.model import Model, TrainingHistories
 from rul_predictors.settings import Architecture, DualAttentionSize, HybridSize, InputSettings, NetworkFactory, Recipe
 from rul_predictors.signals.faults import LogNorms
@@ -34,12 +33,13 @@ from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.signals.windows import input_shape
 from rul_predictors.similarity.attention import SensorAttention
-from rul_predictors.support.files import check_folder, write_atomically
+from rul_predictors.support.model_folder import Json, read_model_files, write_model_files
 
 FORMAT_VERSION = 2
-_MANIFEST = "model.json"
-_HASH_DIGITS = 12  # In the name of the weights file.
 _SIZES = {"HybridSize": HybridSize, "DualAttentionSize": DualAttentionSize}
+
+# What files that are not as we wrote them can raise.
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, SafetensorError)
 
 Part = TypeVar("Part")
 
@@ -55,28 +55,15 @@ def save_model(model: Model, folder: Path, overwrite: bool) -> None:
     Raises:
         InputError: If the folder is taken, or cannot be made.
     """
-    check_folder(folder, overwrite)
     manifest, tensors = _take_apart(model)
-    weights = safetensors.torch.save(tensors)
-    weights_path = folder / f"weights-{hashlib.sha256(weights).hexdigest()[:_HASH_DIGITS]}.safetensors"
-    manifest["weights"] = weights_path.name
-    manifest["checksum"] = _checksum(manifest, weights)
-
-    # The weights go first, under a name of their own. Replacing the manifest then switches models in one step.
-    write_atomically(weights_path, weights)
-    write_atomically(folder / _MANIFEST, json.dumps(manifest, indent=1))
-    any_hash = "[0-9a-f]" * _HASH_DIGITS
-    for path in list(folder.glob(f"weights-{any_hash}.safetensors")):
-        if path != weights_path:
-            path.unlink()
+    write_model_files(folder, manifest, safetensors.torch.save(tensors), overwrite)
 
 
-def load_model(folder: Path, device: torch.device, factory: NetworkFactory | None) -> Model:
-    """Read a model.
+def load_model(folder: Path, factory: NetworkFactory | None) -> Model:
+    """Read a model onto the CPU. `Model.to` moves it, so trouble with a GPU is never taken for damage.
 
     Args:
         folder: What `save_model` wrote.
-        device: Where to put the networks.
         factory: For a model with a user's own network, the factory that it was fitted with.
 
     Returns:
@@ -85,32 +72,17 @@ def load_model(folder: Path, device: torch.device, factory: NetworkFactory | Non
     Raises:
         InputError: If the folder is not a model, is damaged, is from a newer release, or needs a factory.
     """
-    manifest_path = folder / _MANIFEST
-    if not manifest_path.is_file():
-        raise InputError(f"{folder} is not a model: there is no {manifest_path}")
     try:
-        manifest = json.loads(manifest_path.read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has model format version {manifest['format_version']}, newer than the "
-                f"{FORMAT_VERSION} that this release reads; upgrade rul-env"
-            )
-        weights_name = Path(manifest["weights"]).name  # A manifest must not point outside its folder.
-        weights = (folder / weights_name).read_bytes()
-        if manifest.pop("checksum") != _checksum(manifest, weights):
-            raise ValueError(f"{_MANIFEST} and {weights_name} do not match their checksum")
+        manifest, weights = read_model_files(folder, FORMAT_VERSION)
         tensors = safetensors.torch.load(weights)
         if manifest["format_version"] == 1:
             upgrade_from_1(manifest, tensors)
-        return _put_together(manifest, tensors, _read_recipe(manifest, factory, folder), device)
+        return _put_together(manifest, tensors, _read_recipe(manifest, factory, folder))
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, RuntimeError, FileNotFoundError) as error:
-        raise InputError(f"the model in {folder} is damaged ({type(error).__name__}: {error})") from None
-
-
-def _checksum(manifest: Json, weights: bytes) -> str:
-    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode() + weights).hexdigest()
+    except _SIGNS_OF_DAMAGE as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"the model in {folder} is damaged ({type(error).__name__}: {reason})") from None
 
 
 def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
@@ -211,7 +183,7 @@ def _tensors_of(part: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
-def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, device: torch.device) -> Model:
+def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) -> Model:
     def part(kind: type[Part], name: str) -> Part:
         return _unpack(kind, manifest[name], name, tensors)
 
@@ -232,7 +204,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
         network = build_network(recipe.architecture, shape, seed=0)
         network.load_state_dict(_tensors_of(str(n), tensors))
         member = Member(
-            network=network.to(device),
+            network=network,
             window=entry["window"],
             baseline=entry["baseline"],
             summaries=entry["summaries"],
@@ -253,7 +225,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
 
     attention = None
     if attention_weights := _tensors_of("attention", tensors):
-        attention = SensorAttention(n_sensors).requires_grad_(False).to(device)
+        attention = SensorAttention(n_sensors).requires_grad_(False)
         attention.load_state_dict(attention_weights)
 
     return Model(
@@ -263,7 +235,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe, de
         rul_cap=manifest["rul_cap"],
         level=manifest["level"],
         seed=manifest["seed"],
-        device=device,
+        device=torch.device("cpu"),
         schema=Schema(**_lists_to_tuples(manifest["schema"])),
         scaler=scaler,
         norms=part(LogNorms, "norms"),

@@ -9,7 +9,7 @@ from rul_agents.cli.arguments import given, read_second_table, reading_options, 
 from rul_agents.cli.printing import print_note, print_table
 from rul_predictors import PRESETS, Fleet, load_fleet
 from rul_predictors.reading import summarise
-from rul_predictors.support import check_folder, to_csv, to_json, write_atomically
+from rul_predictors.support import check_folder, check_model_folder, to_csv, to_json, write_atomically
 
 _WEIGHTS_SHOWN = 10
 
@@ -35,7 +35,7 @@ def inspect(options: Namespace) -> None:
 
 def fit(options: Namespace) -> None:
     """Fit a predictor, or fine-tune one, and save it."""
-    check_folder(options.out, options.force)
+    check_model_folder(options.out, options.force)
     fleet = load_fleet(options.data, **reading_options(options))
     print(fleet.describe(), flush=True)
     in_service = read_second_table(options.for_units, fleet, options) if options.for_units else None

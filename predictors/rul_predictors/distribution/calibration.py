@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.optimize import minimize
+import scipy  # It loads `scipy.optimize` on first use, which a prediction never gets to.
 from scipy.special import ndtri, stdtrit
 
 from rul_predictors.distribution import logistic
@@ -254,7 +253,7 @@ class Calibration:
             gradient = moves - np.einsum("cn,cmn->cm", slopes, effects)
             return (moves**2).sum() / 2 - fits[0].sum(), gradient.ravel()
 
-        best = minimize(
+        best = scipy.optimize.minimize(
             loss_and_gradient, np.zeros(self.coefficients.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-5}
         )
         return np.einsum("ctm,cm->ct", moves_to_change, best.x.reshape(3, -1))
@@ -278,4 +277,4 @@ def _prior_factor(n_knots: int, prior: _Prior) -> np.ndarray:
     """Return the Cholesky factor of one row of coefficients' prior covariance."""
     distances = np.abs(np.subtract.outer(range(n_knots), range(n_knots)))
     of_knots = prior.together**2 + prior.apart**2 * np.exp(-distances / _KNOTS_ALIKE)
-    return block_diag(np.linalg.cholesky(of_knots), np.diag(prior.traits))
+    return scipy.linalg.block_diag(np.linalg.cholesky(of_knots), np.diag(prior.traits))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # It loads `scipy.optimize` on first use, which a prediction never gets to.
 
 from rul_predictors.distribution import logistic
 from rul_predictors.support.indexing import spread_evenly
@@ -82,5 +82,5 @@ def _spread_of_lives(first_ages: np.ndarray, last_ages: np.ndarray, failed: np.n
         return float((given - seen).sum())
 
     start = [log_ends.mean(), np.log(_USUAL_SPREAD)]
-    best = minimize(misfit, start, method="L-BFGS-B", bounds=[(0, None), np.log(_SPREAD_RANGE)])
+    best = scipy.optimize.minimize(misfit, start, method="L-BFGS-B", bounds=[(0, None), np.log(_SPREAD_RANGE)])
     return round(float(np.exp(best.x[1])), 3)

@@ -1,7 +1,7 @@
 """Weighing the networks, the trees and the Gaussian process by their errors on held-out units."""
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy  # It loads `scipy.optimize` on first use, which a prediction never gets to.
 
 from rul_predictors.members.target import Target
 
@@ -33,5 +33,5 @@ def fit_blend(outputs: np.ndarray, labels: np.ndarray, ages: np.ndarray, target:
     pull = np.sqrt(_UNITS_OF_USUAL_BLEND / max(n_failed, 1))
     equations = np.vstack([errors, pull * np.eye(3), np.full(3, _ADDING_UP)])
     wanted = np.concatenate([np.zeros(len(errors)), pull * USUAL_BLEND, [_ADDING_UP]])
-    weights, _ = nnls(equations, wanted)
+    weights, _ = scipy.optimize.nnls(equations, wanted)
     return weights / weights.sum()

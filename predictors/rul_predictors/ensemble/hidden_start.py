@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # It loads `scipy.optimize` on first use, which a prediction never gets to.
 from scipy.special import expit, log_expit, logit
 
 from rul_predictors.ensemble.sample import Sample
@@ -70,7 +70,8 @@ class HiddenStart:
             loss = -log_expit(np.where(is_late, log_odds, -log_odds)).sum() + (coefficients**2).sum()
             return loss, np.einsum("nt,n->t", terms, expit(log_odds) - is_late) + 2 * coefficients
 
-        coefficients = minimize(loss_and_gradient, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x
+        start = np.zeros(terms.shape[1])
+        coefficients = scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
         coefficients[0] += logit(_SHARE_LATE)  # Half of the examples began late.
         return cls(new=new, direction=direction, coefficients=coefficients)
 

@@ -7,11 +7,14 @@ the sensors and caps RUL at 125 cycles. Test engines are cut short, and `RUL_FD0
 import hashlib
 import io
 import os
+import time
 import zipfile
+import zlib
+from lzma import LZMAError
 from pathlib import Path
 
 from rul_predictors.errors import InputError
-from rul_predictors.support.files import cache_dir, write_atomically
+from rul_predictors.support.files import cache_dir, locked, write_atomically
 
 NAMES = ("FD001", "FD002", "FD003", "FD004")
 SETTINGS = ["setting1", "setting2", "setting3"]
@@ -38,6 +41,11 @@ SHA256 = {
     "train_FD003.txt": "2abbe9968cc5e8eb091980f51b20f62bb4127336d3482cb52071d53bf23329e2",
     "train_FD004.txt": "27ef6160b6a1dcb2613a88de9c239f763b223f02cdc41dc5cdedc5dc189b6218",
 }
+_PAUSES = (0, 1, 3)  # Seconds before each round of the mirrors.
+_TIMEOUT = 20  # Seconds of silence after which a mirror has failed.
+_CHUNK_BYTES = 2**16
+# What a lost connection or a corrupt archive can raise. For an unknown method of compression it is a `RuntimeError`.
+_DOWNLOAD_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, LZMAError)
 
 
 def locate(file: str) -> Path:
@@ -58,9 +66,16 @@ def locate(file: str) -> Path:
             raise InputError(f"RUL_DATA_DIR is {folder}, which holds no {file}")
         return path
     path = cache_dir() / "cmapss" / file
-    if not path.is_file() or _checksum(path.read_bytes()) != SHA256[file]:
-        _download(path.parent)
+    if not _is_intact(path):
+        with locked(path.parent):  # The workers of a vector env need only one download among them.
+            if not _is_intact(path):
+                for name, data in _download().items():
+                    write_atomically(path.with_name(name), data)
     return path
+
+
+def _is_intact(path: Path) -> bool:
+    return path.is_file() and _checksum(path.read_bytes()) == SHA256[path.name]
 
 
 def _checksum(data: bytes) -> str:
@@ -80,29 +95,38 @@ def _unzip(data: bytes) -> dict[str, bytes]:
     return files
 
 
-def _download(folder: Path) -> None:
-    """Write all 12 files to a folder, from the first mirror that has them intact."""
-    import pooch
-
-    download = pooch.HTTPDownloader(timeout=30)
-    failures = []
-    for url in MIRRORS:
-        archive = io.BytesIO()
-        try:
-            download(url, archive, None)
-            files = _unzip(archive.getvalue())
-        except (OSError, zipfile.BadZipFile) as error:
-            failures.append(f"{url}: {type(error).__name__}")
-            continue
-        # Not every mirror publishes its archive's checksum, so we check the files inside.
-        checksums = {name: _checksum(data) for name, data in files.items()}
-        if checksums != SHA256:
-            failures.append(f"{url}: the files do not match their checksums")
-            continue
-        for name, data in files.items():
-            write_atomically(folder / name, data)
-        return
+def _download() -> dict[str, bytes]:
+    """Return all 12 files by name, from the first mirror that gives them intact. Each is tried several times."""
+    failures = {}
+    for pause in _PAUSES:
+        time.sleep(pause)
+        for url in MIRRORS:
+            try:
+                files = _unzip(_fetch(url))
+            except _DOWNLOAD_ERRORS as error:
+                failures[url] = type(error).__name__
+                continue
+            # Not every mirror publishes its archive's checksum, so we check the files inside.
+            if {name: _checksum(data) for name, data in files.items()} == SHA256:
+                return files
+            failures[url] = "the files do not match their checksums"
+    reasons = "; ".join(f"{url}: {reason}" for url, reason in failures.items())
     raise InputError(
-        f"C-MAPSS could not be downloaded ({'; '.join(failures)}). Unzip CMAPSSData.zip into a folder "
+        f"C-MAPSS could not be downloaded in {len(_PAUSES)} tries ({reasons}). Unzip CMAPSSData.zip into a folder "
         "and set RUL_DATA_DIR to it"
     )
+
+
+def _fetch(url: str) -> bytes:
+    """Download one file, with a progress bar on standard error."""
+    import requests
+    from tqdm import tqdm
+
+    content = io.BytesIO()
+    with requests.get(url, stream=True, timeout=_TIMEOUT) as response:
+        response.raise_for_status()
+        size = int(response.headers.get("content-length", 0)) or None
+        with tqdm(total=size, desc="Downloading C-MAPSS", unit="B", unit_scale=True, leave=False) as bar:
+            for chunk in response.iter_content(_CHUNK_BYTES):
+                bar.update(content.write(chunk))
+    return content.getvalue()

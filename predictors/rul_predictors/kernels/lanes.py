@@ -11,7 +11,7 @@ alone, so delete the `*.nbi` files after one.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
@@ -23,7 +23,7 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from rul_predictors.kernels.compiling import Function, compile_cached
 
 
 def _choose_width() -> int:
@@ -44,7 +44,7 @@ def kernel(function: Function) -> Function:
 
     It runs on one thread and releases the GIL. Threads come from `in_threads`, because numba's do not survive a fork.
     """
-    return cast(Function, njit(nogil=True, cache=True, error_model="numpy")(function))
+    return compile_cached(function, error_model="numpy")
 
 
 def inlined(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""Growing extremely randomised regression trees, and predicting with them.
+"""Growing extremely randomised regression trees. `loops.run_trees` predicts with them.
 
 A forest is four arrays. Its nodes lie in depth-first order, tree after tree.
 
@@ -11,7 +11,6 @@ A forest is four arrays. Its nodes lie in depth-first order, tree after tree.
 import math
 
 import numpy as np
-from numba import njit
 
 from rul_predictors.kernels import lanes
 from rul_predictors.kernels.lanes import WIDTH, fma, kernel, load, maximum, minimum, splat, store, where_less
@@ -23,34 +22,6 @@ _LEAST_GROUPS = 8  # Where features are few, each is dealt into several groups.
 _PARTS = _GROUP // WIDTH  # The `Lanes` in a group. So the trees are the same on every processor.
 _SHARE_TRIED = 0.3  # Each split is the best of as many random ones as this share of the features, up to two groups.
 _PLACES = 1024  # Drawing is slow, so the thresholds' places in their ranges come from a table with this many rows.
-
-
-# Bounds are checked because the arrays may come from a model file.
-@njit(nogil=True, cache=True, boundscheck=True)
-def run_trees(
-    features: np.ndarray, roots: np.ndarray, feature: np.ndarray, value: np.ndarray, skip: np.ndarray
-) -> np.ndarray:
-    """Take each row down every tree.
-
-    Args:
-        features: Shape (rows, features).
-        roots: Shape (trees,).
-        feature: Shape (nodes,).
-        value: Shape (nodes,).
-        skip: Shape (nodes,).
-
-    Returns:
-        The leaf that each row reaches in each tree. Shape (trees, rows).
-    """
-    leaves = np.empty((len(roots), len(features)))
-    for tree, root in enumerate(roots):
-        for row in range(len(features)):
-            node = root
-            while skip[node] > 0:
-                goes_left = features[row, feature[node]] <= value[node]
-                node += 1 if goes_left else skip[node]
-            leaves[tree, row] = value[node]
-    return leaves
 
 
 def grow_trees(

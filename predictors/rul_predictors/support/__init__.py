@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from rul_predictors.support.files import to_json as to_json
     from rul_predictors.support.files import write_atomically as write_atomically
     from rul_predictors.support.indexing import spread_evenly as spread_evenly
+    from rul_predictors.support.model_folder import check_model_folder as check_model_folder
+    from rul_predictors.support.model_folder import identify_model as identify_model
     from rul_predictors.support.runtime import find_device as find_device
     from rul_predictors.support.runtime import torch_threads as torch_threads
 
@@ -31,6 +33,8 @@ __all__, __getattr__ = lazy_names(
     to_json="files",
     write_atomically="files",
     spread_evenly="indexing",
+    check_model_folder="model_folder",
+    identify_model="model_folder",
     find_device="runtime",
     torch_threads="runtime",
 )

@@ -1,6 +1,7 @@
 """Tables whose cells already have types: DataFrames and Parquet files."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,15 +53,32 @@ def read_frame(frame: pd.DataFrame, source: str, name: str, ledger: Ledger) -> T
             cells[heading] = pa.array(column).to_pandas(date_as_object=False)
         elif isinstance(column.dtype, pd.PeriodDtype):
             cells[heading] = column.dt.to_timestamp()
-        elif column.dtype.kind == "O" and not all(map(pd.api.types.is_hashable, column.dropna().head(1))):
-            ledger.left_out[heading] = _NOT_SCALARS
-            del cells[heading]
+        elif column.dtype.kind in "OSV" and _may_hold_bytes_or_lists(column):
+            try:
+                cells[heading] = column.astype(object).map(_to_scalar, na_action="ignore")
+            except ValueError:
+                ledger.left_out[heading] = _NOT_SCALARS
+                del cells[heading]
 
     table = replace(Table.of(cells, source, name, lines=np.arange(1, len(cells) + 1)), has_header=has_header)
     if keys is not None:
         part, parts = pd.factorize(keys, use_na_sentinel=False)
         table = replace(table, parts=[str(key) for key in parts], labels=[source] * len(parts), part=part)
     return table.take(np.flatnonzero(cells.notna().any(axis=1)))
+
+
+def _may_hold_bytes_or_lists(column: pd.Series) -> bool:
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.api.types.infer_dtype(values) in ("bytes", "mixed", "mixed-integer", "unknown-array")
+
+
+def _to_scalar(cell: object) -> object:
+    """Decode bytes that are text, as some databases export it. Raise a `ValueError` for other bytes, or a list."""
+    if isinstance(cell, bytes) and b"\0" not in cell:
+        return cell.decode()
+    if isinstance(cell, bytes) or not pd.api.types.is_hashable(cell):
+        raise ValueError(_NOT_SCALARS)
+    return cell
 
 
 def read_parquet(data: bytes, source: str, name: str, ledger: Ledger) -> Table:
@@ -82,12 +100,23 @@ def read_parquet(data: bytes, source: str, name: str, ledger: Ledger) -> Table:
     columns = []
     for column in file.schema_arrow:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
+        is_composite = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
+        if is_composite or ("binary" in str(kind) and not _begins_with_text(file, column.name)):
             ledger.left_out[column.name] = _NOT_SCALARS
         else:
             columns.append(column.name)
     _check_unpacked_size(file, columns, source)
     return read_frame(file.read(columns).to_pandas(), source, name, ledger)
+
+
+def _begins_with_text(file: "ParquetFile", name: str) -> bool:
+    """Look at a binary column's first cell, so that a column of pictures or waveforms need never be unpacked."""
+    try:
+        for batch in islice(file.iter_batches(1, columns=[name], use_threads=False), 1):
+            _to_scalar(batch.column(0)[0].as_py())
+    except ValueError:
+        return False
+    return True
 
 
 def _check_unpacked_size(file: "ParquetFile", columns: list[str], source: str) -> None:

@@ -1,11 +1,13 @@
-"""Loops over a fleet's readings and rows, for which NumPy and torch have only slower, general ways."""
+"""The loops that a prediction needs, for which NumPy and torch have only slower, general ways."""
 
 import numpy as np
-from numba import njit
+
+from rul_predictors.kernels.compiling import compiled_when_busy
+
+_SEARCH_DEPTH = 16  # About the steps that a binary search takes, or a walk down a tree.
 
 
-# Bounds are checked because the arrays may come from a model file.
-@njit(nogil=True, cache=True, boundscheck=True)
+@compiled_when_busy(lambda values, *_: len(values) * _SEARCH_DEPTH)
 def interpolate(values: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> np.ndarray:
     """Do as `numpy.interp` does, with a search that has no branch for noisy readings to mislead.
 
@@ -18,7 +20,7 @@ def interpolate(values: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) ->
         Shape (N,), with the type of `values`.
     """
     slopes = np.diff(known_y) / np.diff(known_x)
-    clipped = np.clip(values, known_x[0], known_x[-1])
+    clipped = np.clip(values, known_x[0], known_x[-1]).astype(values.dtype)
     pieces = np.zeros(len(values), np.uint32)
     candidates = len(slopes)
     while candidates > 1:  # All the values take each step of the binary search together.
@@ -33,7 +35,7 @@ def interpolate(values: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) ->
     return results
 
 
-@njit(nogil=True, cache=True, boundscheck=True)
+@compiled_when_busy(lambda values, *_: values.size)
 def integral_intercepts(values: np.ndarray, ages: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Integrate each unit's readings over its ages. A reading holds since the row before, and the first for one step.
 
@@ -57,7 +59,7 @@ def integral_intercepts(values: np.ndarray, ages: np.ndarray, offsets: np.ndarra
     return intercepts
 
 
-@njit(nogil=True, cache=True, boundscheck=True)
+@compiled_when_busy(lambda timeline, times, *_: times.size)
 def find_rows(timeline: np.ndarray, times: np.ndarray, first_rows: np.ndarray, last_rows: np.ndarray) -> np.ndarray:
     """Do as `numpy.searchsorted` does within N stretches of rows, but first try where even steps of 1 would lead.
 
@@ -78,3 +80,30 @@ def find_rows(timeline: np.ndarray, times: np.ndarray, first_rows: np.ndarray, l
             is_right = timeline[row] >= time and (row == first or timeline[row - 1] < time)
             rows[n, k] = row if is_right else first + np.searchsorted(timeline[first:last], time)
     return rows
+
+
+@compiled_when_busy(lambda features, roots, *_: len(features) * len(roots) * _SEARCH_DEPTH)
+def run_trees(
+    features: np.ndarray, roots: np.ndarray, feature: np.ndarray, value: np.ndarray, skip: np.ndarray
+) -> np.ndarray:
+    """Take each row down every tree. `trees` describes the four arrays of a forest.
+
+    Args:
+        features: Shape (rows, features).
+        roots: Shape (trees,).
+        feature: Shape (nodes,).
+        value: Shape (nodes,).
+        skip: Shape (nodes,).
+
+    Returns:
+        The leaf that each row reaches in each tree. Shape (trees, rows).
+    """
+    leaves = np.empty((len(roots), len(features)))
+    for tree, root in enumerate(roots):
+        for row in range(len(features)):
+            node = root
+            while skip[node] > 0:
+                goes_left = features[row, feature[node]] <= value[node]
+                node += 1 if goes_left else skip[node]
+            leaves[tree, row] = value[node]
+    return leaves
