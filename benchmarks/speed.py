@@ -20,13 +20,15 @@ from rul_agents import sweep
 from rul_env import Objective
 from rul_predictors import PRESETS, Recipe, attention_dtw
 from rul_predictors.members.batches import Examples
+from rul_predictors.members.engines import EagerEngine
 from rul_predictors.members.networks.build import build_network
-from rul_predictors.members.training import train
+from rul_predictors.members.training import Job, train_side_by_side
 from rul_predictors.settings import InputSettings, NetworkSettings
 from rul_predictors.signals.windows import Inputs, input_shape
 from rul_predictors.similarity.attention import KEY_SIZE, sensor_keys
 from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, UnitWindows
-from rul_predictors.support.runtime import find_device, isolated
+from rul_predictors.support import find_device
+from rul_predictors.support.runtime import isolated
 from rul_predictors.validation import Validator
 
 SENSORS = 14
@@ -98,9 +100,10 @@ def timed_step(validator: Validator, plain: bool) -> tuple[Counter[str], float]:
             segments = UnitWindows(queries.windows, np.full(len(queries.windows), NO_UNIT))
             neighbors = validator.training_set.find_neighbors(segments, candidates, MOST_NEIGHBORS)
     with stage("Training"):
-        network = validator.train_network(candidates, neighbors.nearest(N_NEIGHBORS), eager=plain)
+        job = validator.make_job(candidates, neighbors.nearest(N_NEIGHBORS))
+        train_side_by_side([job], validator.network_settings, EagerEngine if plain else None)
     with stage("Validation"):
-        mse, _ = validator.measure_error(network, queries)
+        mse, _ = validator.measure_error(job.network, queries)
     return times, mse**0.5
 
 
@@ -148,10 +151,12 @@ def training() -> None:
         settings = PRESETS[preset].settings_for(NetworkSettings)
         examples = random_examples(PRESETS[preset], window)
         rates = []
-        for eager in (True, False):
+        for engine in (EagerEngine, None):
             with isolated():
                 network = build_network(settings.architecture, examples.inputs.shape, seed=0)
-                duration = seconds(partial(train, network, examples, settings, batches, seed=0, eager=eager))
+                duration = seconds(
+                    partial(train_side_by_side, [Job(network, examples, batches, seed=0)], settings, engine)
+                )
             rates.append(batches * settings.batch_size / duration)
         rows.append([f"`{preset}`", *(f"{rate:,.0f}" for rate in rates), f"**{rates[1] / rates[0]:.1f}×**"])
     publish("speed.md", "training", ["Network", "Eager `torch.nn`", "Ours", "Ratio"], rows)

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
+from torch.optim import Optimizer
 
 from rul_agents.settings import ALGORITHMS, find_algorithm
 
@@ -20,6 +21,8 @@ Algorithm: TypeAlias = str | type[BaseAlgorithm]
 
 AgentState: TypeAlias = tuple[np.ndarray, ...] | None
 """What a recurrent policy carries from one step to the next."""
+
+AnyAlgorithm = TypeVar("AnyAlgorithm", bound=BaseAlgorithm)
 
 
 class Agent(Protocol):
@@ -96,7 +99,26 @@ def make_agent(algo: Algorithm, env: gym.Env | VecEnv, seed: int = 0, **override
     # The policy is so small that a GPU would only add delay. The env's own training still uses one.
     arguments |= {"policy": "MlpPolicy", "env": env, "seed": seed, "device": "cpu"}
     arguments |= overrides
-    return agent_class(**arguments)
+    return keep_off_gpu(agent_class(**arguments))
+
+
+def keep_off_gpu(agent: AnyAlgorithm) -> AnyAlgorithm:
+    """Stop an agent that learns on the CPU from initialising CUDA, which takes seconds and some of the GPU's memory.
+
+    At each step, torch's optimisers ask any GPU whether it is capturing a graph. There is no setting for that.
+
+    Args:
+        agent: If it is on the CPU, its optimisers are changed in place.
+
+    Returns:
+        The agent.
+    """
+    if agent.device.type == "cpu":
+        for owner in (agent, *agent.policy.modules()):
+            for value in vars(owner).values():
+                if isinstance(value, Optimizer):
+                    vars(value)["_accelerator_graph_capture_health_check"] = lambda: None
+    return agent
 
 
 def rollout(agent: Agent, env: gym.Env, seed: int | None = None, options: dict[str, Any] | None = None) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import nn
 
+from rul_agents.algorithms import keep_off_gpu
 from rul_agents.pretrained import MAX_MOVE, Layer, PretrainedPolicy, save_policy
 from rul_agents.sweeping import sweep
 from rul_env import Objective
@@ -69,7 +70,7 @@ def _train_policy(objectives: list[Objective], steps: int, seed: int) -> list[La
             seed=seed,
             device="cpu",
         )
-        agent.learn(steps)
+        keep_off_gpu(agent).learn(steps)
 
     layers = []
     for module in [*agent.policy.mlp_extractor.policy_net, agent.policy.action_net]:

@@ -19,11 +19,11 @@ from rul_predictors.fleets.lattice import check_point
 from rul_predictors.forecasts import forecast
 from rul_predictors.model import Model
 from rul_predictors.reading.loading import Data, load_fleet
-from rul_predictors.settings import NetworkFactory, Recipe, find_recipe
+from rul_predictors.settings import NetworkFactory, Recipe, find_recipe, is_small
 from rul_predictors.signals.checks import check_like_training
 from rul_predictors.storage import load_model, save_model
 from rul_predictors.support.arguments import check_cap, check_level, check_times, check_whole
-from rul_predictors.support.runtime import find_device
+from rul_predictors.support.devices import CPU, find_device
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -49,7 +49,8 @@ class RULPredictor:
         rul_cap: The longest RUL worth telling apart. The default is the fleet's: 125 for C-MAPSS, and otherwise none.
         level: The share of true values that the intervals should cover.
         seed: Picks the folds, the first weights and the batches.
-        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where it works. Under "auto", small networks
+            predict on the CPU.
         progress: Whether to show a progress bar on standard error.
 
     Attributes:
@@ -129,7 +130,7 @@ class RULPredictor:
             "network": model.recipe,
             "level": model.level,
             "seed": model.seed,
-            "device": str(model.device),
+            "device": self.device,
             **params,
         }
         tuned = type(self)(**params)
@@ -163,7 +164,9 @@ class RULPredictor:
         return self
 
     def _set_model(self, model: Model) -> None:
-        self._model = model
+        # A GPU gains a small network nothing in prediction, and takes seconds to start.
+        stays_on_cpu = self.device == "auto" and is_small(model.recipe.architecture)
+        self._model = model.to(CPU if stays_on_cpu else find_device(self.device))
         self.window_ = model.window
         self.n_neighbors_ = model.n_neighbors
 
@@ -351,7 +354,7 @@ class RULPredictor:
         Raises:
             InputError: If the folder is not a model, is damaged, is from a newer release, or needs a factory.
         """
-        model = load_model(Path(path), network).to(find_device(device))
+        model = load_model(Path(path), network)
         predictor = cls(
             window=model.window,
             n_neighbors=model.n_neighbors,

@@ -33,6 +33,8 @@ from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.signals.windows import input_shape
 from rul_predictors.similarity.attention import SensorAttention
+from rul_predictors.support.devices import CPU
+from rul_predictors.support.memory import is_out_of_memory
 from rul_predictors.support.model_folder import Json, read_model_files, write_model_files
 
 FORMAT_VERSION = 2
@@ -81,6 +83,8 @@ def load_model(folder: Path, factory: NetworkFactory | None) -> Model:
     except InputError:
         raise
     except _SIGNS_OF_DAMAGE as error:
+        if is_out_of_memory(error):
+            raise
         reason = " ".join(str(error).split())
         raise InputError(f"the model in {folder} is damaged ({type(error).__name__}: {reason})") from None
 
@@ -235,7 +239,7 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) ->
         rul_cap=manifest["rul_cap"],
         level=manifest["level"],
         seed=manifest["seed"],
-        device=torch.device("cpu"),
+        device=CPU,
         schema=Schema(**_lists_to_tuples(manifest["schema"])),
         scaler=scaler,
         norms=part(LogNorms, "norms"),

@@ -1,24 +1,29 @@
 """The work of one env step: train one network with a given L and M, and measure its error on held-out units."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from torch import nn
 
+from rul_predictors import kernels
 from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.members.engines import suits_tape
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.personalisation import draw_personalised
-from rul_predictors.members.training import predict, train
+from rul_predictors.members.training import Job, predict, train_all
 from rul_predictors.members.training_set import MAX_QUERIES, TrainingSet, sample_failed_rows
 from rul_predictors.settings import StepSettings
 from rul_predictors.signals.checks import check_columns
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.windows import Inputs, cut_windows
 from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, UnitWindows
-from rul_predictors.support.runtime import isolated
+from rul_predictors.support.devices import DTW_KERNEL, describe_gpu, works_on_gpu
+from rul_predictors.support.runtime import allowed_threads, isolated
 
 _FOLDS = 4  # One of them is held out.
 _MAX_REMEMBERED_VALUES = 2**26  # In the windows of all the retrievals that are kept, which is 256 MiB of float32.
@@ -59,6 +64,7 @@ class ValidationResult(NamedTuple):
 
     Attributes:
         mse: The mean squared error of the remaining life at the queries, in squared sampling steps.
+        sampling_step: That step, in the fleet's unit of time.
         diverged: Whether training diverged. If so, `mse` is that of always predicting 0.
         mean_distance: The mean Attention-DTW distance from a query to its M neighbours, per point of a window.
         n_parameters: The network's size.
@@ -66,6 +72,7 @@ class ValidationResult(NamedTuple):
     """
 
     mse: float
+    sampling_step: float
     diverged: bool
     mean_distance: float
     n_parameters: int
@@ -91,6 +98,7 @@ class Validator:
         training_set: The training units, prepared without any sight of the others.
         validation_units: The validation units, scaled.
         query_rows: The queries' rows in `validation_units`. Shape (queries,).
+        network_settings: How a step's network is trained, at its own learning rate.
         truth: The remaining life at each, in sampling steps and at most the cap. Shape (queries,).
     """
 
@@ -104,6 +112,8 @@ class Validator:
         split_seed: int,
     ) -> None:
         self.settings = settings
+        quick_rate = settings.network.learning_rate * settings.quick_rate
+        self.network_settings = replace(settings.network, learning_rate=quick_rate)
         training, validation = split_units(fleet, split_seed)
         with isolated():
             self.training_set = TrainingSet(training, settings.training_set, rul_cap, device, training_seed)
@@ -116,7 +126,8 @@ class Validator:
         # Keep the latest retrievals, so that a new M at a known L needs only training.
         points = settings.training_set.inputs.points or _MOST_POINTS
         values_in_one = len(self.training_set.candidate_rows) * points * self.validation_units.n_sensors
-        self._remembered_retrieval = lru_cache(max(1, _MAX_REMEMBERED_VALUES // values_in_one))(self.retrieve)
+        self._most_retrievals = max(1, _MAX_REMEMBERED_VALUES // values_in_one)
+        self._retrievals: dict[tuple[int, int], Retrieval] = {}
 
     def validate(self, window: int, n_neighbors: int, most_neighbors: int) -> ValidationResult:
         """Find the queries' neighbours, train a new network on them, and measure its error.
@@ -130,20 +141,47 @@ class Validator:
         Returns:
             The measurements.
         """
-        with isolated():
-            retrieval = self._remembered_retrieval(window, max(n_neighbors, most_neighbors))
-            neighbors = retrieval.neighbors.nearest(n_neighbors)
-            network = self.train_network(retrieval.candidates, neighbors)
-            mse, diverged = self.measure_error(network, retrieval.queries)
+        return self.validate_together(window, [n_neighbors], most_neighbors)[0]
 
-        shape = retrieval.queries.shape
+    def validate_together(
+        self, window: int, neighbor_counts: Sequence[int], most_neighbors: int
+    ) -> list[ValidationResult]:
+        """Do as `validate` does for several values of M. Their networks train side by side, with the same results.
+
+        Args:
+            window: L, in sampling steps.
+            neighbor_counts: The values of M.
+            most_neighbors: As for `validate`.
+
+        Returns:
+            The measurements, in the same order.
+        """
+        with isolated():
+            retrieval = self._remembered_retrieval(window, max(*neighbor_counts, most_neighbors))
+            neighbor_sets = [retrieval.neighbors.nearest(count) for count in neighbor_counts]
+            make_jobs = [partial(self.make_job, retrieval.candidates, neighbors) for neighbors in neighbor_sets]
+            networks = train_all(make_jobs, self.network_settings, self.validation_units.device)
+            pairs = zip(networks, neighbor_sets, strict=True)
+            return [self._measure(network, retrieval.queries, neighbors) for network, neighbors in pairs]
+
+    def _remembered_retrieval(self, window: int, count: int) -> Retrieval:
+        # An `lru_cache` of our own method would make a cycle, which holds GPU memory until Python next collects them.
+        retrieval = self._retrievals.pop((window, count), None) or self.retrieve(window, count)
+        self._retrievals[window, count] = retrieval
+        if len(self._retrievals) > self._most_retrievals:
+            del self._retrievals[next(iter(self._retrievals))]
+        return retrieval
+
+    def _measure(self, network: nn.Module, queries: Inputs, neighbors: Neighbors) -> ValidationResult:
+        mse, diverged = self.measure_error(network, queries)
         mean_distance = float(neighbors.distances[neighbors.found].mean(dtype=float))
         return ValidationResult(
             mse=mse,
+            sampling_step=self.training_set.scaler.step,
             diverged=diverged,
-            mean_distance=mean_distance / shape.points,
+            mean_distance=mean_distance / queries.shape.points,
             n_parameters=sum(parameter.numel() for parameter in network.parameters()),
-            n_sensors=shape.sensors,
+            n_sensors=queries.shape.sensors,
         )
 
     def queries(self, window: int) -> Inputs:
@@ -173,29 +211,23 @@ class Validator:
         neighbors = self.training_set.find_neighbors(query_windows, candidates, count)
         return Retrieval(queries=queries, candidates=candidates, neighbors=neighbors)
 
-    def train_network(self, candidates: Inputs, neighbors: Neighbors, eager: bool = False) -> nn.Module:
-        """Train a new network, briefly, on the queries' neighbours.
+    def make_job(self, candidates: Inputs, neighbors: Neighbors) -> Job:
+        """Prepare the brief training of a new network on the queries' neighbours.
 
         Args:
             candidates: The training units' windows.
             neighbors: Each query's M nearest among them.
-            eager: Whether to use plain autograd even where a quicker engine would do.
 
         Returns:
-            The trained network.
+            The network, and what to train it on.
         """
         training_set = self.training_set
         batches = self.settings.quick_batches
-        full_rate = self.settings.network
-        network_settings = replace(full_rate, learning_rate=full_rate.learning_rate * self.settings.quick_rate)
-
-        n_examples = training_set.limit_windows(batches * network_settings.batch_size, candidates.shape.points)
+        n_examples = training_set.limit_windows(batches * self.network_settings.batch_size, candidates.shape.points)
         drawn = draw_personalised(training_set, neighbors, n_examples)
         examples = training_set.label(training_set.candidate_rows[drawn], candidates.take(drawn))
-
-        network = build_network(network_settings.architecture, candidates.shape, training_set.seed)
-        train(network, examples, network_settings, batches, training_set.seed, eager=eager)
-        return network
+        network = build_network(self.network_settings.architecture, candidates.shape, training_set.seed)
+        return Job(network, examples, batches, training_set.seed)
 
     def measure_error(self, network: nn.Module, queries: Inputs) -> tuple[float, bool]:
         """Predict the remaining life at the queries, and compare it with the truth.
@@ -229,3 +261,20 @@ class Validator:
             InputError: If a column is missing.
         """
         check_columns(fleet, self.training_set.scaler)
+
+
+def describe_arithmetic(settings: StepSettings, device: torch.device) -> tuple[object, ...]:
+    """List what decides how an evaluation rounds. Training magnifies that, so all of it can change the result.
+
+    Args:
+        settings: How the evaluation trains.
+        device: Where it does.
+
+    Returns:
+        The processor, the versions of the libraries, and the GPU or any count of threads that matters.
+    """
+    libraries = torch.__version__, np.__version__, scipy.__version__, torch.backends.cpu.get_cpu_capability()
+    if device.type == "cuda":
+        return *libraries, *kernels.describe_processor(), describe_gpu(device), works_on_gpu(DTW_KERNEL, device)
+    threads = 1 if suits_tape(settings.network.architecture, device) else allowed_threads()
+    return *libraries, *kernels.describe_processor(), threads

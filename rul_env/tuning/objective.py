@@ -1,23 +1,33 @@
 """`Objective`: a deterministic map from (L, M) to an `Evaluation`, remembered in memory and on disk."""
 
+import copy
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from rul_env.tuning.evaluation import Evaluation, aic
 from rul_env.tuning.store import Store
 from rul_predictors import Recipe, load_fleet
 from rul_predictors.fleets import Lattice, Point, check_point, default_point
 from rul_predictors.reading import Data
-from rul_predictors.settings import NetworkFactory, StepSettings, find_recipe
-from rul_predictors.support import cache_dir, check_cap, check_whole, find_device
-from rul_predictors.validation import Validator
+from rul_predictors.settings import NetworkFactory, StepSettings, find_recipe, is_small
+from rul_predictors.support import (
+    Device,
+    FreshProcess,
+    cache_dir,
+    can_train_here,
+    check_cap,
+    check_device_name,
+    check_whole,
+    find_device,
+)
+from rul_predictors.validation import ValidationResult, Validator, describe_arithmetic
 
 ALGORITHM_VERSION = 2  # Raise it whenever an evaluation's value changes. A test holds the current values.
-# Keys of format 1 include the release that they began with. It stays fixed, so that a run resumes after an upgrade.
-_FIRST_RELEASE = "0.1.0"
+_KINDS_OF_DEVICE = ("cpu", "cuda")
 _STORE_FILE = "evaluations.sqlite"
 
 
@@ -36,13 +46,14 @@ class Objective:
             fleet's: 125 for C-MAPSS, and otherwise none.
         training_seed: Picks the sensor weights, the network's first weights and its batches.
         split_seed: Picks the validation units.
-        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where it works.
         store: Whether to remember evaluations on disk. Those of a factory never are, since its code may change.
 
     Attributes:
         fleet: The data, as it was read.
         lattice: The points that an agent can reach. The objective itself takes any.
         untuned: The lattice's point nearest to the L and M that `RULPredictor` would choose.
+        device_name: `device` as it was given.
         known: The evaluations so far, by (L, M).
 
     Raises:
@@ -79,13 +90,14 @@ class Objective:
         self.lattice = Lattice.for_fleet(self.fleet, windows, neighbors)
         self.untuned = self.lattice.snap(default_point(self.fleet))
         self.recipe = find_recipe(network)
-        self.device = find_device(device)
+        self.device_name = check_device_name(device)
+        find_device(device)  # A GPU that cannot be used is refused now, and not at the first step.
         self.rul_cap = self.fleet.rul_cap if rul_cap is None else check_cap(rul_cap)
 
         self.known: dict[Point, Evaluation] = {}
-        self._stores: list[Store] = []
-        if store:
-            self.add_store(cache_dir())
+        self._shared_store = Store(cache_dir() / _STORE_FILE) if store and self.storable else None
+        self._run_store: Store | None = None
+        self._validators: dict[int, Validator] = {}  # By process, since one that came through a fork may not work.
 
     def __call__(self, window: int, n_neighbors: int) -> Evaluation:
         """Evaluate a point, or look it up.
@@ -102,104 +114,159 @@ class Objective:
             self.recall()  # Another process may have evaluated it meanwhile.
         if point not in self.known:
             point = check_point(self.fleet, window, n_neighbors)
-            self.remember(point, self._evaluate(*point))
+            result = self.validator.validate(*point, most_neighbors=self.lattice.neighbors[-1])
+            self.remember(point, _to_evaluation(result, *point))
         return self.known[point]
 
-    def _evaluate(self, window: int, n_neighbors: int) -> Evaluation:
-        result = self.validator.validate(window, n_neighbors, most_neighbors=self.lattice.neighbors[-1])
-        sampling_step = self.validator.training_set.scaler.step
-        return Evaluation(
-            mse=result.mse * sampling_step**2,
-            aic=aic(result.n_parameters, result.n_sensors, window, n_neighbors, result.mse),
-            dtw_similarity=1 / (1 + result.mean_distance),
-            diverged=result.diverged,
-        )
+    def evaluate_together(self, window: int, neighbor_counts: Sequence[int]) -> None:
+        """Evaluate the unknown points that have one L, and put them in `known`. Their networks train side by side.
+
+        Args:
+            window: L, in sampling steps.
+            neighbor_counts: The values of M.
+        """
+        known = self.recall()
+        unknown = [check_point(self.fleet, window, m)[1] for m in neighbor_counts if (window, m) not in known]
+        # Other networks take long, and gain nothing from company. So each is stored as soon as it is done.
+        groups = [unknown] if unknown and is_small(self.recipe.architecture) else [[count] for count in unknown]
+        for counts in groups:
+            results = self.validator.validate_together(window, counts, most_neighbors=self.lattice.neighbors[-1])
+            pairs = zip(counts, results, strict=True)
+            self._keep({(window, count): _to_evaluation(result, window, count) for count, result in pairs}, self.key)
 
     @cached_property
+    def device(self) -> Device:
+        """What `device_name` means on this machine."""
+        return find_device(self.device_name)
+
+    def on_device(self, device: str) -> Self:
+        """Copy this objective for another machine.
+
+        Args:
+            device: The name of a device there. This machine need not have it.
+
+        Returns:
+            The copy.
+        """
+        other = copy.copy(self)
+        other.device_name = check_device_name(device)
+        return other
+
+    @property
     def validator(self) -> Validator:
         """What trains and validates the networks. It is made at the first new point, so look-ups never wait for it."""
-        return Validator(
-            self.fleet,
-            self.recipe.settings_for(StepSettings),
-            rul_cap=self.rul_cap,
-            device=self.device,
-            training_seed=self.training_seed,
-            split_seed=self.split_seed,
-        )
+        if os.getpid() not in self._validators:
+            make = partial(
+                Validator,
+                self.fleet,
+                self.recipe.settings_for(StepSettings),
+                rul_cap=self.rul_cap,
+                device=self.device,
+                training_seed=self.training_seed,
+                split_seed=self.split_seed,
+            )
+            validator = make() if can_train_here(self.device) else cast(Validator, FreshProcess(make))
+            self._validators[os.getpid()] = validator
+        return self._validators[os.getpid()]
+
+    # The keys.
 
     @property
     def storable(self) -> bool:
-        """Whether `key` covers everything. It cannot cover the code of a user's network factory."""
+        """Whether the keys cover everything. They cannot cover the code of a user's network factory."""
         return not callable(self.recipe.architecture)
 
     @cached_property
+    def settings_key(self) -> str:
+        """A hash of the data and settings that an evaluation depends on, apart from L and M, on any machine."""
+        return _hash(ALGORITHM_VERSION, *self._settings())
+
+    @property
     def key(self) -> str:
-        """A hash of the data and settings that an evaluation depends on, apart from L and M. Stores and runs hold it.
+        """A hash of `settings_key` and of how this machine rounds, which together decide an evaluation's value."""
+        return _hash(self.settings_key, describe_arithmetic(self.recipe.settings_for(StepSettings), self.device))
 
-        It does not cover the model of processor, which changes how training rounds.
-        """
-        return self.key_under(ALGORITHM_VERSION)
+    @property
+    def keys_of_format_1(self) -> list[str]:
+        """The keys that release 0.1.0 gave this objective, on a CPU and on a GPU."""
+        return [_hash(1, "0.1.0", *self._settings(), kind_of_device) for kind_of_device in _KINDS_OF_DEVICE]
 
-    def key_under(self, algorithm_version: int) -> str:
-        """Work out the `key` that another release gives this objective.
+    def _settings(self) -> tuple[object, ...]:
+        seeds = self.training_seed, self.split_seed
+        return self.fleet.fingerprint, self.recipe.fields_read_by(StepSettings), self.rul_cap, seeds
 
-        Args:
-            algorithm_version: That release's `ALGORITHM_VERSION`.
+    def _adopted_key(self, kind_of_device: str) -> str:
+        return _hash(self.settings_key, "adopted", kind_of_device)
 
-        Returns:
-            The key.
-        """
-        ingredients = (
-            algorithm_version,
-            _FIRST_RELEASE,
-            self.fleet.fingerprint,
-            self.recipe.fields_read_by(StepSettings),
-            self.rul_cap,
-            (self.training_seed, self.split_seed),
-            self.device.type,
-        )
-        return hashlib.sha256(repr(ingredients).encode()).hexdigest()
+    # The stores.
 
     def add_store(self, folder: Path) -> None:
-        """Also read and write evaluations in a folder, unless they are not `storable`.
+        """Also keep all that is known in a run's folder, unless it is not `storable`.
+
+        That store goes by `settings_key` and comes before any other, so a run can resume on another machine.
 
         Args:
             folder: Where the file `evaluations.sqlite` is, or will be.
         """
         if self.storable:
-            self._stores.append(Store(folder / _STORE_FILE))
+            self._run_store = Store(folder / _STORE_FILE)
+            self.known |= self._run_store.read(self.settings_key)
 
     def take_over(self, folder: Path, old_key: str) -> None:
-        """Count an older release's evaluations as this objective's own, in one folder's store alone.
+        """Count an older release's evaluations as this objective's own, in one run's store alone.
 
         Args:
             folder: As for `add_store`.
             old_key: The key that they are stored under. They stay there too.
         """
         store = Store(folder / _STORE_FILE)
-        for point, evaluation in store.read(old_key).items():
-            store.write(self.key, point, evaluation)
+        store.write(self.settings_key, store.read(old_key))
 
     def recall(self) -> dict[Point, Evaluation]:
-        """Read what the stores hold into `known`.
+        """Read what the shared store holds into `known`.
 
         Returns:
             Every evaluation so far, by this process or any other.
         """
-        for store in self._stores:
-            self.known = store.read(self.key) | self.known
+        self._learn({})
         return self.known
 
     def remember(self, point: Point, evaluation: Evaluation) -> None:
-        """Keep an evaluation, in `known` and in the stores.
+        """Keep an evaluation, in `known` and in the stores. If another process stored that point first, its stands.
 
         Args:
             point: (L, M).
             evaluation: Its measures.
         """
-        self.known[point] = evaluation
-        for store in self._stores:
-            store.write(self.key, point, evaluation)
+        self._keep({point: evaluation}, self.key)
+
+    def adopt(self, evaluations: Mapping[Point, Evaluation], workers_key: str, kind_of_device: str) -> None:
+        """Keep a sweep's evaluations, so that later steps here are look-ups.
+
+        Those of a worker that rounds differently are stored apart from this machine's own. They serve an objective
+        whose `device` is "auto" or of the worker's kind.
+
+        Args:
+            evaluations: By (L, M).
+            workers_key: The `key` on the worker.
+            kind_of_device: "cpu" or "cuda", as the worker used.
+        """
+        self._keep(evaluations, self.key if workers_key == self.key else self._adopted_key(kind_of_device))
+
+    def _keep(self, evaluations: Mapping[Point, Evaluation], key: str) -> None:
+        if self._shared_store:
+            self._shared_store.write(key, evaluations)
+        self._learn(evaluations)
+
+    def _learn(self, evaluations: Mapping[Point, Evaluation]) -> None:
+        """Add what is stored to `known`, and then some more. Whatever is known first stands."""
+        if self._shared_store:
+            kinds = [kind for kind in _KINDS_OF_DEVICE if self.device_name.startswith(("auto", kind))]
+            for key in (self.key, *map(self._adopted_key, kinds)):
+                self.known = self._shared_store.read(key) | self.known
+        self.known = dict(evaluations) | self.known
+        if self._run_store:
+            self._run_store.write(self.settings_key, self.known)
 
     def __deepcopy__(self, memo: object) -> Self:
         # `gym.make` copies its arguments. Envs that are given one objective should share what it knows.
@@ -208,5 +275,19 @@ class Objective:
     def __getstate__(self) -> dict[str, object]:
         state = dict(vars(self))
         state["known"] = self.known.copy()  # A sweep pickles in one thread while results arrive in another.
-        state.pop("validator", None)  # It is large, and a worker can make its own.
+        state["_validators"] = {}  # They are large, and a worker can make its own.
+        state.pop("device", None)  # Another machine has other devices.
         return state
+
+
+def _to_evaluation(result: ValidationResult, window: int, n_neighbors: int) -> Evaluation:
+    return Evaluation(
+        mse=result.mse * result.sampling_step**2,
+        aic=aic(result.n_parameters, result.n_sensors, window, n_neighbors, result.mse),
+        dtw_similarity=1 / (1 + result.mean_distance),
+        diverged=result.diverged,
+    )
+
+
+def _hash(*ingredients: object) -> str:
+    return hashlib.sha256(repr(ingredients).encode()).hexdigest()

@@ -19,7 +19,7 @@ def test_another_process_predicts_the_same(folder, fitted, split, python):
     program = "import rul_predictors as r; model = r.RULPredictor.load('model', device='cpu')\n"
     program += "print(model.predict('units.parquet').rul.tolist())"
     assert json.loads(python("-c", program, cwd=folder.parent)) == fitted.predict(split[1])["rul"].tolist()
-    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors"]
+    assert sorted(path.suffix for path in folder.glob("[!.]*")) == [".json", ".safetensors"]
 
 
 def test_format_1_still_opens():
@@ -85,4 +85,4 @@ def test_a_failed_save_leaves_the_old_model(folder, tiny, monkeypatch):
     (folder / "notes.txt").write_text("mine")
     other.save(folder, overwrite=True)
     assert RULPredictor.load(folder).window_ == 5
-    np.testing.assert_array_equal(sorted(p.suffix for p in folder.iterdir()), [".json", ".safetensors", ".txt"])
+    np.testing.assert_array_equal(sorted(p.suffix for p in folder.glob("[!.]*")), [".json", ".safetensors", ".txt"])

@@ -14,8 +14,10 @@ from importlib import import_module
 
 from rul_agents.cli.parser import COMMANDS, parse
 from rul_predictors import DataWarning, InputError
+from rul_predictors.support import is_out_of_memory
 
 # Exit statuses. A shell reports death by a signal as 128 plus the signal's number.
+_OUT_OF_MEMORY = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -30,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments: The words after `rul`. The default is those of this process.
 
     Returns:
-        The exit status: 0 for success, or 2 for bad input, which is reported in one line.
+        The exit status: 0 for success, 1 if memory ran out, or 2 for bad input. Either is reported in one line.
     """
     if arguments is None:  # The process is ours.
         _collect_garbage_seldom()
@@ -51,6 +53,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"rul: error: {error}", file=sys.stderr)
         return _BAD_INPUT
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        on_gpu = any(library in str(error) for library in ("CUDA", "CUBLAS", "CUDNN"))
+        problem = "the GPU ran out of memory; free some, or pass --device cpu" if on_gpu else "ran out of memory"
+        print(f"rul: error: {problem}", file=sys.stderr)
+        return _OUT_OF_MEMORY
     except KeyboardInterrupt:
         advice = "; run the same command to resume" if command.resumable else ""
         print(f"\nrul: stopped{advice}", file=sys.stderr)

@@ -11,7 +11,7 @@ from rul_agents.cli.printing import print_table
 from rul_env import Objective
 from rul_predictors import PRESETS, InputError, load_fleet
 from rul_predictors.reading import is_cmapss
-from rul_predictors.support import check_folder, check_free, check_whole, to_csv, write_atomically
+from rul_predictors.support import check_device_name, check_folder, check_free, check_whole, to_csv, write_atomically
 
 
 def _objective_settings(options: Namespace) -> dict[str, Any]:
@@ -57,13 +57,17 @@ def sweep(options: Namespace) -> None:
     """Evaluate every lattice point, write `sweep.csv`, and print the best point of each fleet and seed."""
     check_folder(options.out, overwrite=True)  # The folder may be shared. The file is checked when it is written.
     n_seeds = 1 if options.seeds is None else check_whole("seeds", options.seeds, least=1)
+    settings = _objective_settings(options)
+    ray_device = None
+    if options.ray and options.device != "cpu":  # It names the cluster's device, which this machine need not have.
+        ray_device = check_device_name(settings.pop("device"))
     objectives = []
     for data in (options.data, *options.also):
         fleet = load_fleet(data, **reading_options(options))
         for seed in range(options.seed, options.seed + n_seeds):
-            objectives.append(Objective(fleet, training_seed=seed, **_objective_settings(options)))
+            objectives.append(Objective(fleet, training_seed=seed, **settings))
 
-    table = sweeping.sweep(objectives, progress=True, **given(options, "workers", "ray"))
+    table = sweeping.sweep(objectives, ray_device=ray_device, progress=True, **given(options, "workers", "ray"))
     path = options.out / "sweep.csv"
     _write_table(path, to_csv(table), options.force)
 

@@ -1,24 +1,27 @@
 """A run's folder, and its `run.json`, which tells whether a second call is the same run."""
 
 import json
+import warnings
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from rul_env import Objective, Weights
-from rul_predictors import Fleet
-from rul_predictors.support import check_folder, to_json, write_atomically
+from rul_predictors import Fleet, RULPredictor
+from rul_predictors.support import check_folder, check_model_folder, identify_model, to_json, write_atomically
 
 FORMAT_VERSION = 2
 RESULT = "result.json"
 REPORT = "report.html"
 AGENT = "agent.zip"
 _MANIFEST = "run.json"
-_ALGORITHM_OF_FORMAT_1 = 1
+_MODEL = "model"
+_OWN_MODEL = ".own-model"  # Identifies the model that the run saved, so that one saved there later is told from it.
 
 
 def claim_folder(
     out: Path, objective: Objective, weights: Weights, method: str, steps: int, test: Fleet | None, overwrite: bool
-) -> None:
+) -> dict[str, Any] | None:
     """Take a folder for a run, if it is free or holds this same run.
 
     Args:
@@ -30,13 +33,16 @@ def claim_folder(
         test: The units that the result is reported on, if any.
         overwrite: Whether to take the folder even if it holds something else.
 
+    Returns:
+        The result, if this same run has already finished there. Nothing is then to be written. Otherwise None.
+
     Raises:
         InputError: If the folder is taken, or cannot be made.
     """
     description = {
         "format_version": FORMAT_VERSION,
         "data": objective.fleet.fingerprint,
-        "objective": objective.key if objective.storable else None,
+        "objective": objective.settings_key if objective.storable else None,
         "recipe": repr(objective.recipe) if objective.storable else None,
         "lattice": asdict(objective.lattice),
         "weights": asdict(weights),
@@ -45,29 +51,57 @@ def claim_folder(
         "test": None if test is None else test.fingerprint,
     }
     manifest = out / _MANIFEST
-    finished = (out / RESULT).exists()
-    # A finished run of format 1 keeps its model, which a new fit would not give again.
-    if not finished and _is_same_run_of_format_1(manifest, description, objective):
-        objective.take_over(out, objective.key_under(_ALGORITHM_OF_FORMAT_1))
-        write_atomically(manifest, to_json(description))
-
-    looks_the_same = manifest.is_file() and manifest.read_text() == to_json(description)
+    stored = _read_json(manifest)
+    is_of_format_1 = _is_same_run_of_format_1(stored, description, objective)
+    is_same = is_of_format_1 or stored == json.loads(to_json(description))
+    result = _read_json(out / RESULT)
     # The description cannot cover the code of a user's own network, so such a run is not redone once it has finished.
-    if looks_the_same and (objective.storable or not finished):
-        return
+    if not is_same or (result and not objective.storable):
+        check_folder(out, overwrite)
+    elif result and not overwrite and identify_model(out / _MODEL) and (out / REPORT).exists():
+        if not is_of_format_1 and not _holds_own_model(out):
+            message = f"{out / _MODEL} was saved after this run, so the result does not describe it; it is left alone"
+            warnings.warn(message, stacklevel=3)
+        return result
+    check_model_folder(out / _MODEL, overwrite or _holds_own_model(out))
 
-    check_folder(out, overwrite)
-    for name in (RESULT, REPORT, AGENT):  # If this run is stopped, another's results must not pass for its own.
+    if is_of_format_1 and not result:
+        objective.take_over(out, stored["objective"])
+    for name in (RESULT, REPORT, AGENT):  # If this run is stopped, earlier results must not pass for its own.
         (out / name).unlink(missing_ok=True)
     write_atomically(manifest, to_json(description))
+    return None
 
 
-def _is_same_run_of_format_1(manifest: Path, description: dict[str, object], objective: Objective) -> bool:
-    """Compare all but the recipe, whose defaults were others then. The key covers all of it that a search reads."""
+def save_model(out: Path, predictor: RULPredictor, overwrite: bool) -> None:
+    """Save a run's model, in place of any that the run saved before.
+
+    Args:
+        out: The run's folder.
+        predictor: The final predictor.
+        overwrite: Whether to replace even a model that someone else saved there.
+
+    Raises:
+        InputError: If there is such a model, and it may not be replaced.
+    """
+    predictor.save(out / _MODEL, overwrite or _holds_own_model(out))
+    write_atomically(out / _OWN_MODEL, to_json({"model": identify_model(out / _MODEL)}))
+
+
+def _holds_own_model(out: Path) -> bool:
+    return _read_json(out / _OWN_MODEL) == {"model": identify_model(out / _MODEL)}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Return a file's values, or none if there is no such file or it is not ours."""
     try:
-        stored = json.loads(manifest.read_bytes())
-        old_key = objective.key_under(_ALGORITHM_OF_FORMAT_1) if objective.storable else None
-        expected = description | {"format_version": 1, "objective": old_key, "recipe": stored["recipe"]}
-    except (OSError, ValueError, KeyError, TypeError):  # There is no such file, or it is not ours.
-        return False
-    return stored == json.loads(to_json(expected))
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _is_same_run_of_format_1(stored: dict[str, Any], description: dict[str, object], objective: Objective) -> bool:
+    """Compare all but the recipe, whose defaults were others then. The key covers all of it that a search reads."""
+    old_keys = objective.keys_of_format_1 if objective.storable else [None]
+    as_it_was = description | {"format_version": 1, "recipe": stored.get("recipe")}
+    return any(stored == json.loads(to_json(as_it_was | {"objective": key})) for key in old_keys)

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def tune(
     """Search for the window length L and neighbour count M, and fit the final predictor at the best point visited.
 
     The same call resumes a run that was stopped. It replays the search from the evaluations in the run's folder.
+    If the run has finished, it returns the stored result and changes nothing.
 
     Args:
         data: A C-MAPSS name, a path, a DataFrame or a `Fleet`. The default is the simulated fleet.
@@ -52,7 +54,7 @@ def tune(
         weights: The reward's weights, if not the default ones.
         seed: Seeds the agent, the env's training and the final fit.
         tensorboard: Whether to log to TensorBoard too.
-        overwrite: Whether to use `out` even if it holds something else.
+        overwrite: Whether to use `out` even if it holds something else, or this run finished.
         progress: Whether to show progress bars on standard error.
         **settings: Arguments of `Objective`, such as `network` or `windows`.
 
@@ -91,7 +93,10 @@ def tune(
         test = data
     test_fleet = None if test is None else _read_test_set(test, objective)
 
-    folder.claim_folder(out, objective, weights, method, steps, test_fleet, overwrite)
+    if earlier_result := folder.claim_folder(out, objective, weights, method, steps, test_fleet, overwrite):
+        if progress:
+            print(f"This run has already finished in {out}; overwrite=True (--force) does it again.", file=sys.stderr)
+        return earlier_result
     objective.add_store(out)
     with open_logs(out, steps, tensorboard, progress) as listeners:
         if trained_policy is not None:
@@ -101,7 +106,7 @@ def tune(
     best = search.history.loc[search.history["reward_base"].idxmax()]
 
     predictor = _fit_at(best, objective, seed, progress)
-    predictor.save(out / "model", overwrite=True)
+    folder.save_model(out, predictor, overwrite)
 
     result = {
         "data": objective.fleet.name,
@@ -173,7 +178,7 @@ def _fit_at(step: pd.Series, objective: Objective, seed: int, progress: bool) ->
         network=objective.recipe,
         rul_cap=objective.rul_cap,
         seed=seed,
-        device=str(objective.device),
+        device=objective.device_name,
         progress=progress,
     )
     return predictor.fit(objective.fleet)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -15,15 +16,13 @@ from rul_predictors.ensemble.prediction import Member, with_summaries
 from rul_predictors.ensemble.sample import Sample
 from rul_predictors.errors import InputError
 from rul_predictors.members.batches import Examples
-from rul_predictors.members.engines import suits_tape
 from rul_predictors.members.networks.build import build_network, copy_weights
-from rul_predictors.members.training import EarlyStopping, predict, train
+from rul_predictors.members.training import EarlyStopping, Job, predict, train_all
 from rul_predictors.metrics import rmse
 from rul_predictors.settings import EnsembleSettings, InputSettings
 from rul_predictors.signals.summaries import SummaryScaling, summarise
 from rul_predictors.signals.windows import cut_windows
 from rul_predictors.support.indexing import spread_evenly
-from rul_predictors.support.runtime import in_threads
 
 _MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
@@ -102,20 +101,23 @@ class NetworkTrainer:
         """
         plans = self._plan_members(window)
         pool = self._draw_pool(weights, window)
-        # The tape uses one thread, so each core trains a network. Eager torch spreads one network over all the cores.
-        side_by_side = suits_tape(self.settings.network.architecture, self.labels.training_set.scaled.device)
+        make_jobs = [partial(self._make_job, plan, pool, weights) for plan in plans]
+        device = self.labels.training_set.scaled.device
         with tqdm(total=len(plans), desc="Training", unit="network", disable=not progress, leave=False) as bar:
+            networks = train_all(make_jobs, self.settings.network, device, self.settings.betas, report=bar.update)
 
-            def train_and_count(plan: _MemberPlan) -> Member:
-                member = self._train_member(plan, pool, weights)
-                bar.update()
-                return member
-
-            members = in_threads(train_and_count, plans, parallel=side_by_side)
-
-        for member in members:
-            if not all(parameter.isfinite().all() for parameter in member.network.parameters()):
+        members = []
+        for plan, network in zip(plans, networks, strict=True):
+            if not all(parameter.isfinite().all() for parameter in network.parameters()):
                 raise InputError("training diverged; lower the recipe's learning rate")
+            member = Member(
+                network=network,
+                window=plan.window,
+                baseline=plan.input_settings.baseline,
+                summaries=self._reads_summaries,
+                held_out_fold=plan.fold,
+            )
+            members.append(member)
         return members
 
     @property
@@ -165,7 +167,7 @@ class NetworkTrainer:
             summaries = self.summary_scaling.apply(summaries)
         return _Pool(rows=rows, stretch_factor=stretch_factor, first_rows=first_rows, summaries=summaries)
 
-    def _train_member(self, plan: _MemberPlan, pool: _Pool, weights: np.ndarray) -> Member:
+    def _make_job(self, plan: _MemberPlan, pool: _Pool, weights: np.ndarray) -> Job:
         training_set, settings = self.labels.training_set, self.settings
         is_outside_fold = self.sample.fold_of_unit[training_set.fleet.unit_of_row] != plan.fold
         own = _Pool(*(array[is_outside_fold[pool.rows]] for array in pool))
@@ -184,15 +186,7 @@ class NetworkTrainer:
         if settings.epochs:
             n_rows = np.count_nonzero(weights[is_outside_fold])
             batches = settings.epochs * math.ceil(n_rows / settings.network.batch_size)
-        early_stopping = self._early_stopping(network, plan)
-        train(network, examples, settings.network, batches, seed, early_stopping, betas=settings.betas)
-        return Member(
-            network=network,
-            window=plan.window,
-            baseline=plan.input_settings.baseline,
-            summaries=self._reads_summaries,
-            held_out_fold=plan.fold,
-        )
+        return Job(network, examples, batches, seed, self._early_stopping(network, plan))
 
     def _examples(self, pool: _Pool, plan: _MemberPlan) -> Examples:
         training_set = self.labels.training_set

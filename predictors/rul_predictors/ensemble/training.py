@@ -15,7 +15,7 @@ from rul_predictors.members.hazard import Hazard, suits_hazard
 from rul_predictors.members.process import Process
 from rul_predictors.settings import EnsembleSettings
 from rul_predictors.signals.summaries import SummaryScaling
-from rul_predictors.support.runtime import in_threads
+from rul_predictors.support.runtime import call_both, in_threads
 
 _FOLD_FOREST_DIVISOR = 3  # A fold's forest serves only to measure errors, so it has a third of the trees.
 
@@ -49,8 +49,10 @@ def train_ensemble(
     training_set = labels.training_set
     summary_scaling = SummaryScaling.fit(sample.summaries)
     trainer = NetworkTrainer(labels, sample, summary_scaling, settings, pretrained)
-    networks = Ensemble(
-        members=trainer.train(window, weights, progress),
+    encoded = labels.at(sample.rows)
+    standardised = summary_scaling.apply(sample.summaries)
+    empty = Ensemble(
+        members=[],
         forest=None,
         process=None,
         hazard=None,
@@ -61,13 +63,11 @@ def train_ensemble(
         cap=training_set.cap,
     )
 
-    encoded = labels.at(sample.rows)
-    standardised = summary_scaling.apply(sample.summaries)
-    out_of_fold = Outputs.filled(len(encoded), np.nan)
-
-    def add_others(ensemble: Ensemble, kept: np.ndarray, n_trees: int) -> Ensemble:
-        if n_trees == 0:
-            return ensemble
+    def fit_others_without(fold: int | None) -> Ensemble:
+        if settings.trees == 0:
+            return empty
+        kept = sample.folds != fold
+        n_trees = settings.trees if fold is None else math.ceil(settings.trees / _FOLD_FOREST_DIVISOR)
         forest, importance = Forest.grow(sample.summaries, encoded, kept, n_trees, training_set.seed)
         process = Process.fit(standardised, encoded, kept, importance)
         hazard = None
@@ -75,19 +75,25 @@ def train_ensemble(
             lasted, failed, shares_of_life = sample.outcomes.take(kept)
             steps = shares_of_life * training_set.fleet.lengths.mean()
             hazard = Hazard.fit(standardised[kept], lasted, failed, steps, training_set.scaler.life)
-        return replace(ensemble, forest=forest, process=process, hazard=hazard)
+        return replace(empty, forest=forest, process=process, hazard=hazard)
 
-    def complete(fold: int | None) -> Ensemble:
-        if fold is None:
-            return add_others(networks, np.ones(len(encoded), bool), settings.trees)
+    # While a GPU trains the networks, the CPU is free for the other members.
+    on_gpu = training_set.scaled.device.type == "cuda"
+    members, fitted = call_both(
+        lambda: trainer.train(window, weights, progress),
+        lambda: in_threads(fit_others_without, [None, *sample.trained_folds]),
+        parallel=on_gpu,
+    )
+    others, *others_by_fold = fitted
+
+    out_of_fold = Outputs.filled(len(encoded), np.nan)
+
+    def predict_fold(fold: int) -> None:
         held_out = sample.folds == fold
-        own = replace(networks, members=[member for member in networks.members if member.held_out_fold == fold])
-        own = add_others(own, ~held_out, math.ceil(settings.trees / _FOLD_FOREST_DIVISOR))
+        own = replace(others_by_fold[fold], members=[member for member in members if member.held_out_fold == fold])
         outputs = own.run(training_set.scaled, sample.rows[held_out], sample.summaries[held_out])
         for whole, part in zip(out_of_fold, outputs, strict=True):
             whole[held_out] = part
-        return own
 
-    on_cpu = training_set.scaled.device.type == "cpu"
-    ensemble, *_ = in_threads(complete, [None, *sample.trained_folds], parallel=on_cpu)
-    return ensemble, out_of_fold
+    in_threads(predict_fold, sample.trained_folds, parallel=not on_gpu)
+    return replace(others, members=members), out_of_fold

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from rul_predictors.kernels.dtw import cpu_dtw as cpu_dtw
     from rul_predictors.kernels.dtw import cpu_nearest as cpu_nearest
     from rul_predictors.kernels.dtw import gpu_dtw as gpu_dtw
-    from rul_predictors.kernels.dtw import has_gpu_kernel as has_gpu_kernel
-    from rul_predictors.kernels.lanes import WIDTH as WIDTH
+    from rul_predictors.kernels.lanes import describe_processor as describe_processor
     from rul_predictors.kernels.loops import find_rows as find_rows
     from rul_predictors.kernels.loops import integral_intercepts as integral_intercepts
     from rul_predictors.kernels.loops import interpolate as interpolate
@@ -27,8 +26,7 @@ __all__, __getattr__ = lazy_names(
     cpu_dtw="dtw",
     cpu_nearest="dtw",
     gpu_dtw="dtw",
-    has_gpu_kernel="dtw",
-    WIDTH="lanes",
+    describe_processor="lanes",
     find_rows="loops",
     integral_intercepts="loops",
     interpolate="loops",

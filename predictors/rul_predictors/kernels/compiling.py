@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 _MAX_PLAIN_STEPS = 100_000  # Python takes about a tenth of a second over these. Loading numba takes five times that.
 
 
-def compile_cached(function: Function, **options: object) -> Function:
+def compile_cached(function: Function, **options: Any) -> Function:
     """Compile a function on first use, and keep its code on disk.
 
     The code goes beside the source. In a read-only install it goes to `cache_dir`, and failing that it is not kept.

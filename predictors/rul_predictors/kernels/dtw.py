@@ -1,9 +1,6 @@
 """Attention-DTW (Eq. 22) on arrays: laying them out for the compiled kernels, and spreading those over threads."""
 
-from importlib.util import find_spec
-
 import numpy as np
-import torch
 from torch import Tensor
 
 from rul_predictors.kernels import dtw_compiled
@@ -89,18 +86,6 @@ def cpu_nearest(
 
     in_threads(search, chunks(len(queries), _QUERIES_PER_JOB))
     return indices, distances
-
-
-def has_gpu_kernel(device: torch.device) -> bool:
-    """Tell whether `gpu_dtw` can be used.
-
-    Args:
-        device: Where the windows are.
-
-    Returns:
-        Whether it is a GPU, and Triton is installed. Triton comes with torch's CUDA builds for Linux, not for Windows.
-    """
-    return device.type == "cuda" and find_spec("triton") is not None
 
 
 def gpu_dtw(queries: Tensor, candidates: Tensor, weights: Tensor) -> Tensor:

@@ -13,8 +13,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self, TypeAlias, cast
 
+import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils, config
 from numba.core.base import BaseContext
@@ -37,6 +38,11 @@ def _choose_width() -> int:
 
 WIDTH = _choose_width()
 _CACHE_LINE = 64  # bytes
+
+
+def describe_processor() -> tuple[str, str, int]:
+    """Return what decides how the kernels round: numba's version, the model of processor, and the number of lanes."""
+    return numba.__version__, vars(config)["CPU_NAME"] or binding.get_host_cpu_name(), WIDTH
 
 
 def kernel(function: Function) -> Function:

@@ -1,8 +1,11 @@
-"""The loss, and three *engines* that compute its gradient: eager torch, a CUDA graph, and the CPU tape."""
+"""The loss, and three *engines* that train a network on it: eager torch, a CUDA graph, and the CPU tape."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,12 +13,15 @@ from torch import Tensor, nn
 
 from rul_predictors import kernels
 from rul_predictors.members.batches import Batch
-from rul_predictors.settings import Architecture, HybridSize
+from rul_predictors.settings import Architecture, HybridSize, is_small
 from rul_predictors.signals.windows import InputShape
+from rul_predictors.support.arithmetic import gpu_precision
+from rul_predictors.support.devices import GRAPH, works_on_gpu
+from rul_predictors.support.memory import is_out_of_memory
+from rul_predictors.support.optimizer import AdamW
 from rul_predictors.support.runtime import allowed_threads, seeded, torch_threads
 
-_LARGE_LSTM_UNITS = 256
-_WARM_UP_BATCHES = 3
+_GPU_STREAMS = 8  # CUDA feeds a GPU through this many queues.
 
 
 def squared_errors(network: nn.Module, windows: Tensor, context: Tensor, labels: Tensor, censored: Tensor) -> Tensor:
@@ -38,23 +44,61 @@ def squared_errors(network: nn.Module, windows: Tensor, context: Tensor, labels:
     return errors * errors
 
 
-class EagerEngine:
+class Engine(ABC):
+    """A way to train one network.
+
+    Attributes:
+        parameters: What the optimiser updates. `backward` leaves the gradient in their `grad`.
+    """
+
+    parameters: list[Tensor]
+
+    @abstractmethod
+    def backward(self, batch: Tensor) -> None:
+        """Compute the gradient of a batch's mean loss.
+
+        Args:
+            batch: A packed `Batch`, on the network's device.
+        """
+
+    def step(self, batch: Tensor, optimizer: AdamW, learning_rate: float) -> None:
+        """Learn from one batch.
+
+        Args:
+            batch: As for `backward`. All must have the same size.
+            optimizer: Holds `parameters`. It must be the same each time.
+            learning_rate: For this batch.
+        """
+        self.backward(batch)
+        optimizer.step(learning_rate)
+
+    def running(self) -> AbstractContextManager[object]:
+        """Set torch up for a `with` block that holds the whole training."""
+        return nullcontext()
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Set torch up for a `with` block that holds one batch's work, while other networks may train in between."""
+        return nullcontext()
+
+
+EngineFactory: TypeAlias = Callable[[nn.Module, InputShape, int], Engine]
+"""Called with a network, the sizes of its inputs, and the seed of its dropout."""
+
+
+class EagerEngine(Engine):
     """Plain autograd, which works for any network on any device.
 
     Args:
         network: The network, on its device and in training mode.
         shape: The sizes of its inputs.
         seed: Picks what dropout drops.
-
-    Attributes:
-        parameters: What the optimiser updates. `backward` leaves the gradient in their `grad`.
     """
 
     def __init__(self, network: nn.Module, shape: InputShape, seed: int) -> None:
         self.network = network
         self.shape = shape
         self.seed = seed
-        self.parameters: list[Tensor] = list(network.parameters())
+        self.parameters = list(network.parameters())
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -69,63 +113,107 @@ class EagerEngine:
             batch: A packed `Batch`, on the network's device.
         """
         self.network.zero_grad()
-        self._mean_loss(batch).backward()
-
-    def _mean_loss(self, batch: Tensor) -> Tensor:
         windows, context, labels, censored = Batch.unpack(batch, self.shape)
-        return squared_errors(self.network, windows, context, labels, censored).mean()
+        squared_errors(self.network, windows, context, labels, censored).mean().backward()
 
 
 class GraphEngine(EagerEngine):
-    """Autograd that is captured once in a CUDA graph, and then replayed with no Python in between.
+    """A whole step that is captured once in a CUDA graph, and then replayed with no Python in between.
+
+    Each engine queues its work on a CUDA stream of its own, so the GPU runs several networks' steps at the same time.
+    Where capture fails, the same kernels are launched one by one, which gives the same result more slowly.
 
     Args:
         network: The network, on a GPU and in training mode.
         shape: The sizes of its inputs.
         seed: Picks what dropout drops.
-        mixed_precision: Whether to compute in bfloat16, if the GPU has it.
+        tf32: Whether to multiply matrices in TF32.
+        must_capture: Whether to capture whatever the GPU's check said, and raise if that fails. The check sets this.
     """
 
-    def __init__(self, network: nn.Module, shape: InputShape, seed: int, mixed_precision: bool) -> None:
+    def __init__(
+        self, network: nn.Module, shape: InputShape, seed: int, tf32: bool = False, must_capture: bool = False
+    ) -> None:
         super().__init__(network, shape, seed)
-        self._bfloat16 = mixed_precision and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._device = self.parameters[0].device
+        self._tf32 = tf32
+        self._must_capture = must_capture
         self._graph: torch.cuda.CUDAGraph | None = None
+        # A graph always reads the same memory, so each batch and its rate are copied into these.
+        self._batch: Tensor | None = None
+        self._learning_rate = torch.zeros((), device=self._device)
 
-    def backward(self, batch: Tensor) -> None:
-        """Compute the gradient of a batch's mean loss.
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Take a stream for a `with` block of training. Afterwards, give back the stream and the graph's memory."""
+        with super().running(), gpu_precision(self._tf32):  # Only one thread at a time gets past `seeded`.
+            idle_streams = _idle_streams(self._device)
+            self._stream = idle_streams.pop()
+            callers_stream = torch.cuda.current_stream(self._device)
+            self._stream.wait_stream(callers_stream)
+            try:
+                yield
+            finally:
+                idle_streams.append(self._stream)
+                self._stream.synchronize()
+                self.network.zero_grad()
+                self._graph = self._batch = None
+                torch.cuda.empty_cache()  # Torch never uses a dead graph's memory again until this is called.
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Queue a `with` block's work on this engine's stream."""
+        return torch.cuda.stream(self._stream)
+
+    def step(self, batch: Tensor, optimizer: AdamW, learning_rate: float) -> None:
+        """Learn from one batch. The first is run eagerly, which is also the warm-up that capture needs.
 
         Args:
             batch: A packed `Batch`, on the network's device. All must have the same size.
+            optimizer: Holds `parameters`. It must be the same each time.
+            learning_rate: For this batch.
         """
-        with torch.cuda.device(batch.device):
-            if self._graph is None:
-                self._graph_input = batch.clone()  # A graph always reads the same memory.
-                self._graph = self._capture(self._graph_input)
-            self._graph_input.copy_(batch)
+        is_first = self._batch is None
+        self._batch = batch.clone() if self._batch is None else self._batch.copy_(batch)
+        self._learning_rate.fill_(learning_rate)
+        if self._graph is not None:
             self._graph.replay()
+            return
+        self._launch(self._batch, optimizer)
+        if is_first and (self._must_capture or works_on_gpu(GRAPH, self._device)):
+            self._graph = self._capture(self._batch, optimizer)
 
-    def _capture(self, batch: Tensor) -> torch.cuda.CUDAGraph:
-        # Capture needs a warm-up, away from the default stream.
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(_WARM_UP_BATCHES):
-                super().backward(batch)
-        torch.cuda.current_stream().wait_stream(stream)
+    def _launch(self, batch: Tensor, optimizer: AdamW) -> None:
+        self.backward(batch)
+        optimizer.step(self._learning_rate)
 
-        self.network.zero_grad()
+    def _capture(self, batch: Tensor, optimizer: AdamW) -> torch.cuda.CUDAGraph | None:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=stream):
-            self._mean_loss(batch).backward()
+        self.network.zero_grad()
+        try:
+            graph.capture_begin(capture_error_mode="thread_local")  # Other threads may go on using CUDA.
+            try:
+                self._launch(batch, optimizer)
+            finally:
+                graph.capture_end()
+        except RuntimeError as error:
+            if self._must_capture or is_out_of_memory(error):
+                raise
+            reason = str(error).splitlines()[0]
+            warnings.warn(f"training without a CUDA graph, which is slower: {reason}", RuntimeWarning, stacklevel=1)
+            return None
         return graph
 
-    def _mean_loss(self, batch: Tensor) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
-            return super()._mean_loss(batch)
+
+@cache
+def _idle_streams(device: torch.device) -> list[torch.cuda.Stream]:
+    """Return the streams that no engine has taken. They are used over and over, since cuBLAS keeps memory for each."""
+    return [torch.cuda.Stream(device) for _ in range(_GPU_STREAMS)]
 
 
-class TapeEngine:
+class TapeEngine(Engine):
     """The network's recorded arithmetic, played by a compiled kernel on one thread. See `kernels.tape`.
+
+    It uses no global state, so several can train in threads at once.
 
     Args:
         network: The network, on the CPU and in training mode. Its parameters become views of one flat vector.
@@ -151,11 +239,6 @@ class TapeEngine:
         self._weights = flat.numpy()
         self._gradient = flat.grad.numpy()
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Set nothing up. The tape uses no global state, which is why several can train in threads at once."""
-        yield
-
     def backward(self, batch: Tensor) -> None:
         """Compute the gradient of a batch's mean loss.
 
@@ -166,13 +249,19 @@ class TapeEngine:
         self._player.compute_gradient(self._weights, batch.numpy(), dropout_draws, out=self._gradient)
 
 
-def _is_large(architecture: Architecture) -> bool:
-    """Tell whether matrix products, and not torch's overhead, set the network's speed."""
-    return isinstance(architecture, HybridSize) and sum(architecture.hidden) > _LARGE_LSTM_UNITS
+def count_side_by_side(architecture: Architecture, device: torch.device) -> int:
+    """Say how many networks one thread should train at a time.
 
+    Args:
+        architecture: What they are built from.
+        device: Where they train.
 
-def _is_users_own(architecture: Architecture) -> bool:
-    return callable(architecture)
+    Returns:
+        Several for a small hybrid network, which cannot fill a GPU. Otherwise 1. Networks with dropout would share one
+        random generator, and so change each other's results.
+    """
+    has_no_dropout = isinstance(architecture, HybridSize)
+    return _GPU_STREAMS if device.type == "cuda" and is_small(architecture) and has_no_dropout else 1
 
 
 def suits_tape(architecture: Architecture, device: torch.device) -> bool:
@@ -185,12 +274,12 @@ def suits_tape(architecture: Architecture, device: torch.device) -> bool:
     Returns:
         Whether it is a small built-in network on the CPU.
     """
-    return device.type == "cpu" and not _is_users_own(architecture) and not _is_large(architecture)
+    return device.type == "cpu" and is_small(architecture)
 
 
 def choose_engine(
     network: nn.Module, architecture: Architecture, shape: InputShape, device: torch.device, seed: int
-) -> EagerEngine | TapeEngine:
+) -> Engine:
     """Make the quickest engine that gives a network's true gradient.
 
     A user's own module may do anything in `forward`, so it always runs eagerly. So does a built-in one that the tape
@@ -211,6 +300,6 @@ def choose_engine(
             return TapeEngine(network, shape, seed)
         except kernels.UnsupportedNetworkError as reason:
             warnings.warn(f"training in eager torch, which is slower, since {reason}", RuntimeWarning, stacklevel=2)
-    if device.type == "cuda" and not _is_users_own(architecture):
-        return GraphEngine(network, shape, seed, mixed_precision=_is_large(architecture))
+    if device.type == "cuda" and not callable(architecture):
+        return GraphEngine(network, shape, seed, tf32=not is_small(architecture))
     return EagerEngine(network, shape, seed)

@@ -1,17 +1,23 @@
-"""Training one network (the paper's Algorithm 1), and predicting with it."""
+"""Training networks (the paper's Algorithm 1), and predicting with them."""
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rul_predictors.members.batches import Examples, draw_batches
-from rul_predictors.members.engines import EagerEngine, TapeEngine, choose_engine
+from rul_predictors.members.engines import Engine, EngineFactory, choose_engine, count_side_by_side, suits_tape
 from rul_predictors.settings import USUAL_BETAS, NetworkSettings
 from rul_predictors.signals.windows import Inputs
+from rul_predictors.support.indexing import chunks
+from rul_predictors.support.optimizer import AdamW
+from rul_predictors.support.runtime import in_threads
 
 _PREDICTION_BATCH = 1024
 _WARM_UP_SHARE = 0.05  # The rate climbs over about this share of the training,
@@ -88,55 +94,114 @@ class EarlyStopping:
             network.load_state_dict(self._best_weights)
 
 
-def train(
-    network: nn.Module,
-    examples: Examples,
-    settings: NetworkSettings,
-    batches: int,
-    seed: int,
-    early_stopping: EarlyStopping | None = None,
-    eager: bool = False,
-    betas: tuple[float, float] = USUAL_BETAS,
-) -> None:
-    """Train a network with AdamW.
+class Job(NamedTuple):
+    """One network to train.
 
-    Args:
+    Attributes:
         network: It is moved to the examples' device, trained in place, and left in evaluation mode.
         examples: What to train on.
-        settings: How to train.
         batches: For how long.
         seed: Picks the batches, their noise, and what dropout drops.
         early_stopping: If given, it validates after each epoch, and the best weights are kept.
-        eager: Whether to use plain autograd even where a quicker engine would do.
+    """
+
+    network: nn.Module
+    examples: Examples
+    batches: int
+    seed: int
+    early_stopping: EarlyStopping | None = None
+
+
+def train_all(
+    make_jobs: Sequence[Callable[[], Job]],
+    settings: NetworkSettings,
+    device: torch.device,
+    betas: tuple[float, float] = USUAL_BETAS,
+    report: Callable[[int], object] | None = None,
+) -> list[nn.Module]:
+    """Train any number of networks, as many at a time as suits the device. Each ends as it would have alone.
+
+    On a GPU, small networks train side by side. On a CPU the tape uses one thread, so each core takes a network. Eager
+    torch spreads one network over all the cores.
+
+    Args:
+        make_jobs: Each makes a job when its time comes, so that not all the examples need be in memory at once.
+        settings: How to train.
+        device: Where the examples will be.
+        betas: AdamW's rates of decay for the mean gradient and its square.
+        report: Is told how many more networks have finished.
+
+    Returns:
+        The trained networks, in order.
+    """
+
+    def train_group(group: slice) -> list[nn.Module]:
+        jobs = [make_job() for make_job in make_jobs[group]]
+        train_side_by_side(jobs, settings, betas=betas)
+        if report:
+            report(len(jobs))
+        return [job.network for job in jobs]
+
+    groups = chunks(len(make_jobs), count_side_by_side(settings.architecture, device))
+    trained = in_threads(train_group, groups, parallel=suits_tape(settings.architecture, device))
+    return [network for group in trained for network in group]
+
+
+def train_side_by_side(
+    jobs: Sequence[Job],
+    settings: NetworkSettings,
+    make_engine: EngineFactory | None = None,
+    betas: tuple[float, float] = USUAL_BETAS,
+) -> None:
+    """Train networks with AdamW, in rounds in which each takes one batch. A GPU runs a round's batches together.
+
+    Args:
+        jobs: The networks. On a GPU, at most as many as `count_side_by_side` says.
+        settings: How to train.
+        make_engine: An engine's class, if not the quickest.
         betas: AdamW's rates of decay for the mean gradient and its square.
     """
-    device = examples.labels.device
-    shape = examples.inputs.shape
-    network.to(device).train()
-    engine: EagerEngine | TapeEngine
-    if eager:
-        engine = EagerEngine(network, shape, seed)
-    else:
-        engine = choose_engine(network, settings.architecture, shape, device, seed)
-    optimizer = torch.optim.AdamW(engine.parameters, betas=betas, weight_decay=settings.weight_decay, fused=True)
-    batches_per_epoch = math.ceil(len(examples.labels) / settings.batch_size)
+    with ExitStack() as running:
+        trainings = []
+        for job in jobs:
+            device, shape = job.examples.labels.device, job.examples.inputs.shape
+            job.network.to(device).train()
+            if make_engine:
+                engine = make_engine(job.network, shape, job.seed)
+            else:
+                engine = choose_engine(job.network, settings.architecture, shape, device, job.seed)
+            optimizer = AdamW(engine.parameters, betas, settings.weight_decay)
+            running.enter_context(engine.running())
+            trainings.append(_take_batches(job, engine, optimizer, settings))
+        for _ in zip_longest(*trainings):
+            pass
+    for job in jobs:
+        _finish(job)
 
-    with engine.running():
-        for n, batch in enumerate(draw_batches(examples, settings, batches, seed)):
-            optimizer.param_groups[0]["lr"] = learning_rate(settings, n / batches, n / batches_per_epoch)
-            engine.backward(batch)
-            optimizer.step()
-            epoch_ended = (n + 1) % batches_per_epoch == 0 or n + 1 == batches
-            if early_stopping and epoch_ended and early_stopping.should_stop(network):
-                break
 
-    if early_stopping:
-        early_stopping.restore_best(network)
-    # Rounding depends on how a weight is aligned in memory. Copies are aligned like those of a loaded model, so the
-    # network predicts exactly the same before and after saving.
-    for parameter in network.parameters():
-        parameter.data = parameter.data.clone()
-    network.eval()
+def _take_batches(job: Job, engine: Engine, optimizer: AdamW, settings: NetworkSettings) -> Iterator[None]:
+    """Train one network, and pause after each batch."""
+    batches = draw_batches(job.examples, settings, job.batches, job.seed)
+    batches_per_epoch = math.ceil(len(job.examples.labels) / settings.batch_size)
+    for n in range(job.batches):
+        with engine.turn():
+            engine.step(next(batches), optimizer, learning_rate(settings, n / job.batches, n / batches_per_epoch))
+            epoch_ended = (n + 1) % batches_per_epoch == 0 or n + 1 == job.batches
+            if job.early_stopping and epoch_ended and job.early_stopping.should_stop(job.network):
+                return
+        yield
+
+
+def _finish(job: Job) -> None:
+    if job.early_stopping:
+        job.early_stopping.restore_best(job.network)
+    # On a CPU, rounding depends on how a weight is aligned in memory. Copies are aligned like those of a loaded model,
+    # so the network predicts exactly the same before and after saving. On a GPU, cuDNN needs an LSTM's weights to stay
+    # in their one flat buffer.
+    for parameter in job.network.parameters():
+        if parameter.is_cpu:
+            parameter.data = parameter.data.clone()
+    job.network.eval()
 
 
 def predict(network: nn.Module, inputs: Inputs) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Every setting, with its default and meaning. Loads neither torch nor pandas, so that `rul --help` is quick."""
 
-from rul_predictors.settings.architectures import Architecture, DualAttentionSize, HybridSize, NetworkFactory
+from rul_predictors.settings.architectures import Architecture, DualAttentionSize, HybridSize, NetworkFactory, is_small
 from rul_predictors.settings.presets import PRESETS, find_recipe
 from rul_predictors.settings.reading import ReadingOptions
 from rul_predictors.settings.recipe import USUAL_BETAS, Recipe
@@ -29,4 +29,5 @@ __all__ = [
     "StepSettings",
     "TrainingSetSettings",
     "find_recipe",
+    "is_small",
 ]

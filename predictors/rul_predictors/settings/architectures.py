@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypeAlias
 if TYPE_CHECKING:
     from torch import nn
 
+_MOST_SMALL_LSTM_UNITS = 256
+
 NetworkFactory: TypeAlias = Callable[[int, int, int], "nn.Module"]
 """Called with (sensors, points, context). Its module maps (batch, points, sensors) and (batch, context) to (batch,)."""
 
@@ -60,3 +62,17 @@ class DualAttentionSize:
 
 
 Architecture: TypeAlias = HybridSize | DualAttentionSize | NetworkFactory
+
+
+def is_small(architecture: Architecture) -> bool:
+    """Tell whether a network is built in, and so small that torch's overhead sets its speed, not its matrix products.
+
+    Args:
+        architecture: What it is built from.
+
+    Returns:
+        Whether it is.
+    """
+    if isinstance(architecture, HybridSize):
+        return sum(architecture.hidden) <= _MOST_SMALL_LSTM_UNITS
+    return isinstance(architecture, DualAttentionSize)

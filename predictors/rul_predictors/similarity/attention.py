@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rul_predictors.settings import USUAL_BETAS
 from rul_predictors.similarity.dtw import attention_dtw
+from rul_predictors.support.optimizer import AdamW
 from rul_predictors.support.runtime import seeded
 
 KEY_SIZE = 2
@@ -113,9 +115,7 @@ def train_attention(windows: Tensor, rul: Tensor, units: np.ndarray) -> SensorAt
 
     attention = SensorAttention(sensors=windows.shape[3])
     log_sharpness = nn.Parameter(torch.tensor(_FIRST_LOG_SHARPNESS))  # How much more the nearest windows count.
-    optimizer = torch.optim.AdamW(
-        [*attention.parameters(), log_sharpness], lr=_LEARNING_RATE, weight_decay=0.01, fused=True
-    )
+    optimizer = AdamW([*attention.parameters(), log_sharpness], USUAL_BETAS, weight_decay=0.01)
     for step in range(_TRAINING_STEPS):
         group = step % len(groups)
 
@@ -133,7 +133,7 @@ def train_attention(windows: Tensor, rul: Tensor, units: np.ndarray) -> SensorAt
 
         optimizer.zero_grad()
         loss.backward()
-        optimizer.step()
+        optimizer.step(_LEARNING_RATE)
     return attention.to(windows.device).requires_grad_(False)
 
 

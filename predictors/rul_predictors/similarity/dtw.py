@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rul_predictors import kernels
 from rul_predictors.errors import InputError
+from rul_predictors.support.devices import DTW_KERNEL, works_on_gpu
 
 
 @overload
@@ -46,7 +47,7 @@ def attention_dtw(
         >>> attention_dtw([query], [slower, higher], weights=1).tolist()
         [[0.0, 3.0]]
     """
-    if isinstance(queries, Tensor) and kernels.has_gpu_kernel(queries.device):
+    if isinstance(queries, Tensor) and works_on_gpu(DTW_KERNEL, queries.device):
         return _on_gpu(queries, candidates, weights)
     distances = _on_cpu(to_float32(queries), to_float32(candidates), to_float32(weights))
     if isinstance(queries, Tensor):

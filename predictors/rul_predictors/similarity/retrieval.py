@@ -9,6 +9,7 @@ from torch import Tensor
 from rul_predictors import kernels
 from rul_predictors.similarity.attention import SensorAttention, sensor_keys, sensor_weights
 from rul_predictors.similarity.dtw import attention_dtw, to_float32
+from rul_predictors.support.devices import DTW_KERNEL, works_on_gpu
 from rul_predictors.support.indexing import chunks
 
 NO_UNIT = -1  # The unit of a query that is not one of the training units.
@@ -69,7 +70,7 @@ def find_neighbors(
     Returns:
         The neighbours.
     """
-    search = full_scan if kernels.has_gpu_kernel(queries.windows.device) else pruned_search
+    search = full_scan if works_on_gpu(DTW_KERNEL, queries.windows.device) else pruned_search
     query_keys = sensor_keys(queries.windows, attention)
     candidate_keys = sensor_keys(candidates.windows, attention)
     return search(queries, query_keys, candidates, candidate_keys, min(count, len(candidates.units)))

@@ -1,7 +1,6 @@
-"""Devices, threads and random state: using them without disturbing the caller's."""
+"""Threads and random state: using them without disturbing the caller's."""
 
 import multiprocessing
-import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,37 +10,16 @@ from typing import TypeVar
 
 import torch
 
-from rul_predictors.errors import InputError
+from rul_predictors.support.arithmetic import repeatable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 # While we have lowered torch's thread count, this remembers how many threads the caller allowed.
 _ALLOWED_THREADS: ContextVar[int | None] = ContextVar("allowed threads", default=None)
 # All threads share torch's global generators, so only one at a time may have them seeded.
 _GENERATORS = RLock()
-
-
-def find_device(name: str) -> torch.device:
-    """Turn a user's name for a device into torch's.
-
-    Args:
-        name: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
-
-    Returns:
-        The device.
-
-    Raises:
-        InputError: If the name is unknown, or there is no such GPU.
-    """
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
-        raise InputError(f"device must be auto, cpu, cuda or cuda:N; got {name!r}")
-    kind, _, number = name.partition(":")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise InputError(f"device {name!r} was asked for, but torch finds no such CUDA device; use 'auto' or 'cpu'")
-    return torch.device(name)
 
 
 def allowed_threads() -> int:
@@ -76,13 +54,13 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Run a `with` block as if the caller had no `no_grad` or `inference_mode` open, and with torch on one thread.
+    """Run a `with` block as if the caller had left all of torch's modes alone, and with torch on one thread.
 
     Torch's own thread pool hangs in a forked child, and makes sums depend on the number of cores. We spread work over
     the cores with `in_threads` instead. Only eager training turns the pool back on, since a large network needs it, and
     in a worker process `allowed_threads` still keeps that to one thread.
     """
-    with torch.inference_mode(False), torch.enable_grad(), torch_threads(1):
+    with torch.inference_mode(False), torch.enable_grad(), repeatable(), torch_threads(1):
         yield
 
 
@@ -125,3 +103,21 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], parall
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def call_both(first: Callable[[], Result], second: Callable[[], Other], parallel: bool) -> tuple[Result, Other]:
+    """Call two functions, each of which may use all the allowed threads.
+
+    Args:
+        first: It is called in this thread.
+        second: It is called meanwhile in another.
+        parallel: False calls the second after the first, in this thread.
+
+    Returns:
+        Both results.
+    """
+    if not parallel:
+        return first(), second()
+    with ThreadPoolExecutor(1, initializer=_ALLOWED_THREADS.set, initargs=(allowed_threads(),)) as pool:
+        meanwhile = pool.submit(second)
+        return first(), meanwhile.result()

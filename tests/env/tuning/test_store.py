@@ -14,7 +14,7 @@ import pathlib, sys
 from rul_env.tuning.evaluation import Evaluation
 from rul_env.tuning.store import Store
 for n in range(10**6):
-    Store(pathlib.Path(sys.argv[1])).write("key", (int(sys.argv[2]), n), Evaluation(n / 3, 2, 0.5))
+    Store(pathlib.Path(sys.argv[1])).write("key", {(int(sys.argv[2]), n): Evaluation(n / 3, 2, 0.5)})
 """
 
 

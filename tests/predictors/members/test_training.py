@@ -8,7 +8,7 @@ from rul_predictors import PRESETS, Recipe
 from rul_predictors.members.batches import Batch, Examples, draw_batches
 from rul_predictors.members.engines import squared_errors
 from rul_predictors.members.networks.build import build_network
-from rul_predictors.members.training import EarlyStopping, learning_rate, predict, train
+from rul_predictors.members.training import EarlyStopping, Job, learning_rate, predict, train_side_by_side
 from rul_predictors.settings import DualAttentionSize, HybridSize, NetworkSettings
 from rul_predictors.signals.windows import Inputs
 
@@ -58,7 +58,7 @@ def examples():
 def test_networks_learn(size, examples):
     settings = Recipe(size, batch_size=32, learning_rate=0.01).settings_for(NetworkSettings)
     network = build_network(size, examples.inputs.shape, seed=0)
-    train(network, examples, settings, batches=300, seed=0)
+    train_side_by_side([Job(network, examples, batches=300, seed=0)], settings)
     assert np.mean((predict(network, examples.inputs) - examples.labels.numpy()) ** 2) < 0.1 * examples.labels.var()
 
 
@@ -71,6 +71,6 @@ def test_early_stopping_keeps_the_best_epoch(examples):
         return [3, 1, 2, 2][len(seen) - 1]
 
     settings = Recipe().settings_for(NetworkSettings)
-    train(network, examples, settings, batches=100, seed=0, early_stopping=EarlyStopping(validate, patience=2))
+    train_side_by_side([Job(network, examples, 100, 0, EarlyStopping(validate, patience=2))], settings)
     assert len(seen) == 4
     torch.testing.assert_close(network.state_dict(), seen[1])
