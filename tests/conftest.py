@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -136,3 +138,22 @@ def python():
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Start a Ray cluster of one local node with these resources, for a `with` block."""
+    ray = pytest.importorskip("ray")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+
+    @contextmanager
+    def start(**resources):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # a socket's path has a limit
+            settings = {"include_dashboard": False, "object_store_memory": 10**8, **resources}
+            ray.init("local", _node_ip_address="127.0.0.1", _temp_dir=short, **settings)
+            try:
+                yield
+            finally:
+                ray.shutdown()
+
+    return start

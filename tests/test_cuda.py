@@ -2,9 +2,8 @@
 
 import gc
 import json
-import tempfile
 import threading
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -258,15 +257,8 @@ print(json.dumps([*first_errors(), Objective(**settings)(30, 20).mse, *first_err
     assert errors == [errors[0]] * 5
 
 
-def test_ray_workers_share_the_clusters_gpu(on_gpu, monkeypatch):
-    ray = pytest.importorskip("ray")
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+def test_ray_workers_share_the_clusters_gpu(on_gpu, cluster):
     here, there = Objective(**on_gpu), Objective(**on_gpu | {"device": "cpu"})
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # a socket's path has a limit
-        settings = {"num_cpus": 3, "num_gpus": 1, "include_dashboard": False, "object_store_memory": 10**8}
-        ray.init("local", _node_ip_address="127.0.0.1", _temp_dir=short, **settings)
-        try:
-            sweep([there], ray="auto", ray_device="auto")
-        finally:
-            ray.shutdown()
-    assert all(astuple(there.known[point]) == astuple(here(*point)) for point in here.lattice.points)
+    with cluster(num_cpus=3, num_gpus=1):
+        sweep([there], ray="auto", ray_device="auto")
+    assert there.known == {point: here(*point) for point in here.lattice.points}

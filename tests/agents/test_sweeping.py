@@ -1,12 +1,12 @@
 import os
-import tempfile
-from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 from rul_agents import sweep
 from rul_env import Objective
+from rul_predictors import InputError
 
 
 def two_seeds(small, kind=Objective):
@@ -24,8 +24,7 @@ def test_a_sweep_resumes_and_leaves_only_look_ups(small, empty_cache, monkeypatc
 
 
 @pytest.mark.slow
-def test_processes_and_ray_give_the_same_values_even_if_a_worker_dies(small, tmp_path, monkeypatch):
-    ray = pytest.importorskip("ray")
+def test_processes_and_ray_give_the_same_values_even_if_a_worker_dies(small, tmp_path, cluster):
     expected = sweep(two_seeds(small), workers=1)
     pd.testing.assert_frame_equal(sweep(two_seeds(small), workers=2), expected, check_exact=True)
     tombstone, parent = tmp_path / "died", os.getpid()
@@ -37,12 +36,31 @@ def test_processes_and_ray_give_the_same_values_even_if_a_worker_dies(small, tmp
                 os._exit(1)
             return super().__call__(*point)
 
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # a socket's path has a limit
-        settings = {"num_cpus": 2, "include_dashboard": False, "object_store_memory": 10**8}
-        ray.init("local", _node_ip_address="127.0.0.1", _temp_dir=str(Path(short)), **settings)
-        try:
-            pd.testing.assert_frame_equal(sweep(two_seeds(small, Mortal), ray="auto"), expected, check_exact=True)
-        finally:
-            ray.shutdown()
+    with cluster(num_cpus=2):
+        pd.testing.assert_frame_equal(sweep(two_seeds(small, Mortal), ray="auto"), expected, check_exact=True)
     assert tombstone.exists()
+
+
+@pytest.mark.slow
+def test_a_cluster_without_what_is_needed_gives_an_error_and_not_a_wait(small, cluster, monkeypatch):
+    with cluster(num_cpus=0, num_gpus=0):
+        monkeypatch.setattr("rul_agents.sweeping.cluster._PATIENCE", 1)
+        with pytest.raises(InputError, match="the Ray cluster has no GPU"):
+            sweep(two_seeds(small), ray="auto", ray_device="cuda")
+        with pytest.raises(InputError, match="no node of the Ray cluster had a free CPU within"):
+            sweep(two_seeds(small), ray="auto")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("drivers_device", "gpus", "expected"), [("cpu", 1, "auto 0.25"), ("cuda", 0, "cpu 0")])
+def test_workers_take_the_clusters_devices_and_not_the_drivers(drivers_device, gpus, expected, small, cluster):
+    class Witness(Objective):
+        def evaluate_together(self, *_):
+            import ray
+
+            raise InputError(f"{self.device_name} {ray.get_runtime_context().get_assigned_resources().get('GPU', 0)}")
+
+    objective = Witness(**small | {"device": "auto", "windows": [8], "network": lambda *_: None})
+    objective.device = torch.device(drivers_device)
+    with cluster(num_cpus=1, num_gpus=gpus), pytest.raises(InputError, match=f"^{expected}$"):
+        sweep([objective], ray="auto")

@@ -1,11 +1,16 @@
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from rul_predictors import InputError, RULPredictor, simulate_fleet
+from rul_predictors.support import model_folder
+from rul_predictors.support.model_folder import read_model_files, write_model_files
 
 
 @pytest.fixture
@@ -66,6 +71,10 @@ def edit(path, change):
         (lambda m, w: edit(m, lambda b: b.replace(b'"level": 0.9', b'"level": 0.8')), "damaged"),
         (lambda m, w: edit(m, lambda b: b.replace(b'"format_version": 2', b'"format_version": 3')), "newer"),
         (lambda m, w: m.unlink(), "not a model"),
+        (lambda m, w: m.write_text("[" * 10**5), "damaged"),
+        (lambda m, w: m.write_text("null"), "damaged"),
+        (lambda m, w: edit(m, lambda b: b.replace(w.name.encode(), b"")), "damaged"),
+        (lambda m, w: edit(m, lambda b: b.replace(w.name.encode(), b"w" * 300)), "damaged"),
     ],
 )
 def test_damage_is_noticed(spoil, message, folder):
@@ -86,3 +95,74 @@ def test_a_failed_save_leaves_the_old_model(folder, tiny, monkeypatch):
     other.save(folder, overwrite=True)
     assert RULPredictor.load(folder).window_ == 5
     np.testing.assert_array_equal(sorted(p.suffix for p in folder.glob("[!.]*")), [".json", ".safetensors", ".txt"])
+
+
+@pytest.mark.parametrize("wrong", [None, [], {}, "text", -1, [[]]])
+def test_any_wrong_entry_under_a_right_checksum_gives_an_error_or_a_model(wrong, folder):
+    manifest, weights = read_model_files(folder, newest_format=2)
+    refused = 0
+    for name in manifest:
+        write_model_files(folder, manifest | {name: wrong}, weights, overwrite=True)
+        try:
+            RULPredictor.load(folder)
+        except InputError as error:
+            assert "\n" not in str(error)
+            refused += 1
+    assert refused > len(manifest) / 3
+    write_model_files(folder, manifest, b"not safetensors", overwrite=True)
+    with pytest.raises(InputError, match="damaged"):
+        RULPredictor.load(folder)
+
+
+@pytest.mark.parametrize("step", ["to", "load_state_dict"])
+def test_running_out_of_memory_is_not_taken_for_damage(step, folder, monkeypatch):
+    def run_out(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 MiB.")
+
+    monkeypatch.setattr(torch.nn.Module, step, run_out)
+    with pytest.raises(torch.OutOfMemoryError):
+        RULPredictor.load(folder)
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_saves_at_the_same_time_leave_one_whole_model(overwrite, tmp_path, monkeypatch):
+    write = model_folder.write_atomically
+    monkeypatch.setattr(model_folder, "write_atomically", lambda *arguments: (write(*arguments), time.sleep(0.05)))
+    with ThreadPoolExecutor(4) as pool:
+        saves = [
+            pool.submit(write_model_files, tmp_path, {"format_version": 2, "n": n}, bytes([n]), overwrite)
+            for n in range(4)
+        ]
+    succeeded = [n for n, save in enumerate(saves) if not isinstance(save.exception(), InputError)]
+    assert len(succeeded) == (4 if overwrite else 1)
+    manifest, weights = read_model_files(tmp_path, newest_format=2)
+    assert manifest["n"] in succeeded and weights == bytes([manifest["n"]])
+
+
+def test_a_load_that_a_save_overtakes_gets_the_new_model(tmp_path, monkeypatch):
+    write_model_files(tmp_path, {"format_version": 2}, b"old", overwrite=False)
+    read_bytes = Path.read_bytes
+
+    def save_first(path):
+        monkeypatch.setattr(Path, "read_bytes", read_bytes)
+        write_model_files(tmp_path, {"format_version": 2}, b"new", overwrite=True)
+        return read_bytes(path)
+
+    monkeypatch.setattr(Path, "read_bytes", save_first)
+    assert read_model_files(tmp_path, newest_format=2)[1] == b"new"
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_first_save_that_is_killed_can_be_repeated(renames, fitted, tmp_path, python):
+    program = f"""
+import itertools, os, pathlib
+from rul_predictors.support.model_folder import write_model_files
+rename, count = pathlib.Path.replace, itertools.count()
+pathlib.Path.replace = lambda *paths: os._exit(0) if next(count) == {renames} else rename(*paths)
+write_model_files(pathlib.Path("model"), {{}}, b"weights", overwrite=False)
+"""
+    python("-c", program, cwd=tmp_path)
+    assert any(tmp_path.glob("model/.*.partial"))
+    fitted.save(tmp_path / "model")
+    assert RULPredictor.load(tmp_path / "model").window_ == fitted.window_
+    assert len(list(tmp_path.glob("model/*"))) == 3  # The manifest, the weights and the lock.

@@ -60,9 +60,12 @@ class FreshProcess:
             raise
         finally:
             watchdog.cancel()
-        if error is not None:
+        if error is None:
+            return result
+        try:
             raise error
-        return result
+        finally:
+            del error  # Its traceback holds this frame, and such a cycle would keep the process alive.
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:

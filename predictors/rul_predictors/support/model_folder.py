@@ -89,10 +89,14 @@ def read_model_files(folder: Path, newest_format: int) -> tuple[Json, bytes]:
             try:
                 weights = (folder / weights_name).read_bytes()
                 break
-            except (FileNotFoundError, IsADirectoryError):
+            except PermissionError:
+                raise
+            except OSError as error:
                 # A save may just have replaced the model. If so, we read the new one.
                 if os.path.samestat(os.fstat(file.fileno()), manifest_path.stat()):
-                    raise ValueError(f"its file of weights, {weights_name!r}, is missing") from None
+                    raise ValueError(
+                        f"its file of weights, {weights_name!r}, cannot be read: {error.strerror}"
+                    ) from None
     if manifest.pop("checksum") != _checksum(manifest, weights):
         raise ValueError(f"{_MANIFEST} and {weights_name} do not match their checksum")
     return manifest, weights

@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,18 @@ def test_bad_input_gives_one_line(arguments, message, rul, tmp_path):
     (line,) = rul(*arguments.split(), status=2).splitlines()
     assert message in line
     assert sorted(path.name for path in tmp_path.iterdir()) == ["history.csv", "others.csv"]
+
+
+def test_a_gpu_that_runs_out_of_memory_gives_one_line(rul, monkeypatch):
+    def run_out(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 MiB.\nAnd a page of advice.")
+
+    monkeypatch.setattr("rul_predictors.estimator.fit_model", run_out)
+    (line,) = rul("fit", "history.csv", "--out", "m", status=1).splitlines()
+    assert line == "rul: error: the GPU ran out of memory; free some, or pass --device cpu"
+
+
+def test_what_a_killed_save_left_does_not_stop_a_fit(rul, tmp_path):
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m/weights-0123456789ab.safetensors").write_bytes(b"no manifest names this")
+    assert "wrote m" in rul("fit", "history.csv", "--out", "m")

@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
+from functools import partial
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -12,7 +14,8 @@ import pandas as pd
 import pytest
 from stable_baselines3 import TD3
 
-from rul_predictors import PRESETS, Recipe, load_fleet
+from rul_agents import tune
+from rul_predictors import PRESETS, InputError, Recipe, RULPredictor, load_fleet
 from rul_predictors.validation import Validator
 
 LATTICE = ["--windows", 8, 16, 30, "--neighbors", 3, 20]
@@ -120,3 +123,45 @@ def test_a_stopped_run_of_format_1_resumes_without_training_a_point_again(rul, t
     assert json.loads((tmp_path / "run/result.json").read_text())["untuned_validation_rmse"] == pytest.approx(
         6.579052579565
     )
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_repeating_a_run_never_replaces_a_model_that_was_saved_there_later(small, fitted, tmp_path):
+    out = tmp_path / "run"
+    run = partial(tune, out=out, policy="pretrained", **small)
+    result, own_model = run(), contents(out / "model")
+    with warnings.catch_warnings(action="error"):
+        assert run() == result
+
+    fitted.save(out / "model", overwrite=True)
+    before = contents(out)
+    with pytest.warns(UserWarning, match="was saved after this run"):
+        assert run() == result
+    assert contents(out) == before
+
+    (out / "result.json").unlink()  # As if it had been stopped.
+    with pytest.raises(InputError, match="model already holds other work"):
+        run()
+    assert RULPredictor.load(out / "model").n_neighbors_ == fitted.n_neighbors_
+
+    assert run(overwrite=True) == result
+    (out / "result.json").unlink()
+    assert run() == result
+    shutil.rmtree(out / "model")
+    assert run() == result
+    assert contents(out / "model") == own_model
+
+
+def test_repeating_a_finished_run_of_format_1_changes_nothing(rul, tmp_path, monkeypatch, root):
+    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(root / "tests/predictors/format-1/model", tmp_path / "run/model")
+    (tmp_path / "run/result.json").write_text('{"window": 12}')
+    (tmp_path / "run/report.html").write_text("<html>")
+    monkeypatch.setitem(PRESETS, "hybrid", Recipe())
+    before = contents(tmp_path / "run")
+    options = ["--policy", "pretrained", "--batches", 5, "--windows", 6, 12, "--neighbors", 3]
+    assert "window  12" in rul("tune", "history.csv", "--out", "run", *options)
+    assert contents(tmp_path / "run") == before

@@ -1,11 +1,16 @@
+import gc
 import math
 import shutil
+import weakref
 from dataclasses import astuple, fields, replace
 
 import pytest
+import torch
 
 from rul_env import Evaluation, Objective
 from rul_predictors import Recipe, simulate_fleet
+from rul_predictors.settings import HybridSize
+from rul_predictors.validation import Validator
 
 
 def test_values_belong_to_the_algorithms_version(small):
@@ -75,3 +80,60 @@ def test_settings_outside_the_key_change_no_value():
                 assert other(9, 5) == base(9, 5), field.name
                 checked += 1
     assert checked > 5
+
+
+def test_the_key_covers_how_the_machine_rounds(small, tiny, monkeypatch):
+    objective = Objective(**small | {"network": replace(tiny, architecture=HybridSize(hidden=(300,)))})
+    keys = [objective.key]
+    changes = [
+        ("rul_predictors.kernels.lanes.WIDTH", 8),
+        ("llvmlite.binding.get_host_cpu_name", lambda: "another processor"),
+        ("torch.__version__", "3.0"),
+        ("numba.__version__", "1.0"),
+        ("rul_predictors.validation.allowed_threads", lambda: 99),
+    ]
+    for change in changes:
+        monkeypatch.setattr(*change)
+        keys.append(objective.key)
+    objective.device = torch.device("cuda", 0)
+    for card, has_kernel in [("one card", True), ("another", True), ("another", False)]:
+        monkeypatch.setattr("rul_predictors.validation.describe_gpu", lambda _, card=card: card)
+        monkeypatch.setattr("rul_predictors.validation.works_on_gpu", lambda *_, works=has_kernel: works)
+        keys.append(objective.key)
+    assert len(set(keys)) == len(keys)
+
+
+def test_the_callers_switches_change_no_value_and_are_put_back(small, monkeypatch):
+    expected = Objective(**small, store=False)(16, 20)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    seen, measure_error = [], Validator.measure_error
+
+    def spy(*arguments):
+        cudnn = torch.backends.cudnn
+        seen.append((cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision))
+        return measure_error(*arguments)
+
+    monkeypatch.setattr(Validator, "measure_error", spy)
+    with torch.autocast("cpu"):
+        assert Objective(**small, store=False)(16, 20) == expected
+        assert torch.is_autocast_enabled("cpu")
+    assert seen == [(True, False, "ieee", "ieee")]
+    assert torch.backends.cudnn.benchmark and torch.backends.cudnn.allow_tf32 and not torch.backends.cudnn.deterministic
+
+
+def test_points_that_are_evaluated_together_have_the_values_that_they_have_alone(small):
+    together, alone = Objective(**small, store=False), Objective(**small, store=False)
+    together.evaluate_together(16, [3, 7, 20])
+    assert together.known == {(16, count): alone(16, count) for count in (3, 7, 20)}
+
+
+def test_dropping_an_objective_frees_its_tensors_at_once(small):
+    objective = Objective(**small, store=False)
+    objective(16, 20)
+    readings = weakref.ref(objective.validator.training_set.scaled.values)
+    gc.disable()
+    try:
+        del objective
+        assert readings() is None
+    finally:
+        gc.enable()

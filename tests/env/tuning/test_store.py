@@ -58,3 +58,31 @@ def test_damage_costs_only_time_and_heals(damage, small, empty_cache):
 def test_a_store_that_cannot_be_written(small, empty_cache):
     empty_cache.write_text("a file, where a folder should be")
     assert Objective(**small)(8, 3) == Objective(**small, store=False)(8, 3)
+
+
+def test_the_first_result_for_a_point_stands(small, empty_cache):
+    quick, slow = Objective(**small), Objective(**small)
+    quick.remember((8, 3), first := Evaluation(1, 1, 1))
+    slow.remember((8, 3), Evaluation(2, 2, 1))
+    assert slow(8, 3) == Objective(**small)(8, 3) == first
+
+
+def test_another_kind_of_workers_results_serve_only_those_who_accept_its_device(small, empty_cache):
+    objective, evaluation = Objective(**small), Evaluation(1, 1, 1)
+    objective.adopt({(8, 3): evaluation}, "a worker's key", "cuda")
+    assert Store(empty_cache / "evaluations.sqlite").read(objective.key) == {}
+    assert Objective(**small | {"device": "cpu"}).recall() == {}
+    assert Objective(**small | {"device": "auto"}).recall() == {(8, 3): evaluation}
+
+
+def test_a_runs_store_has_all_that_it_used_and_serves_on_another_machine(small, empty_cache, tmp_path, monkeypatch):
+    from_before = Objective(**small)(8, 3)
+    run = Objective(**small)
+    run.add_store(tmp_path)
+    expected = {(8, 3): run(8, 3), (8, 20): run(8, 20)}
+    assert expected[8, 3] == from_before
+    monkeypatch.setattr("rul_predictors.kernels.lanes.WIDTH", 8)
+    elsewhere = Objective(**small)
+    assert elsewhere.recall() == {}
+    elsewhere.add_store(tmp_path)
+    assert elsewhere.known == expected

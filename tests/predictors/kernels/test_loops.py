@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rul_predictors import kernels
+from rul_predictors.kernels.compiling import compile_cached
 
 
 @pytest.mark.parametrize("points", [2, 3, 7, 64, 65])
@@ -26,3 +27,21 @@ def test_finding_rows_is_numpys_search(steps):
     times = np.hstack([rng.uniform(-5, timeline[-1] + 5, (100, 20)), rng.choice(timeline, (100, 20))])
     expected = np.searchsorted(timeline, times).clip(first_rows[:, None], last_rows[:, None])
     np.testing.assert_array_equal(kernels.find_rows(timeline, times, first_rows, last_rows), expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_plain_python_and_compiled_code_give_the_very_same(seed):
+    rng = np.random.default_rng(seed)
+    values, ages = rng.normal(0, 2, (60, 3)).astype(np.float32), np.cumsum(rng.choice([0.3, 1, 1, 4], 60))
+    forest = kernels.grow_trees(values, ages, n_trees=4, least_leaf=1, seed=seed)[:4]
+    calls = {
+        kernels.interpolate: (values[:, 0], np.sort(rng.normal(size=40)), rng.normal(size=40)),
+        kernels.integral_intercepts: (values, ages, np.array([0, 25, 60])),
+        kernels.find_rows: (ages, rng.uniform(-5, 120, (9, 7)), *np.sort(rng.integers(60, size=(2, 9)), axis=0)),
+        kernels.run_trees: (values + 0.1, *forest),
+    }
+    for loop, arguments in calls.items():
+        plain = loop.__wrapped__
+        np.testing.assert_array_equal(
+            compile_cached(plain, boundscheck=True)(*arguments), plain(*arguments), strict=True
+        )

@@ -1,16 +1,19 @@
 import copy
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import torch
 
 from rul_predictors import PRESETS, Recipe
+from rul_predictors.members import engines, training
 from rul_predictors.members.batches import Batch, Examples, draw_batches
-from rul_predictors.members.engines import squared_errors
+from rul_predictors.members.engines import EagerEngine, squared_errors
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.training import EarlyStopping, Job, learning_rate, predict, train_side_by_side
 from rul_predictors.settings import DualAttentionSize, HybridSize, NetworkSettings
 from rul_predictors.signals.windows import Inputs
+from rul_predictors.support.runtime import isolated
 
 
 def test_outliving_a_running_units_bound_costs_nothing():
@@ -74,3 +77,74 @@ def test_early_stopping_keeps_the_best_epoch(examples):
     train_side_by_side([Job(network, examples, 100, 0, EarlyStopping(validate, patience=2))], settings)
     assert len(seen) == 4
     torch.testing.assert_close(network.state_dict(), seen[1])
+
+
+def three_jobs(size, examples):
+    return [Job(build_network(size, examples.inputs.shape, seed), examples, 5 + 3 * seed, seed) for seed in range(3)]
+
+
+def assert_same_weights(networks, others):
+    for network, other in zip(networks, others, strict=True):
+        torch.testing.assert_close(network.state_dict(), other.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("engine", [None, EagerEngine])
+def test_networks_that_train_side_by_side_end_as_they_would_alone(engine, examples):
+    settings = Recipe(batch_size=32).settings_for(NetworkSettings)
+    together, alone = three_jobs(HybridSize(), examples), three_jobs(HybridSize(), examples)
+    train_side_by_side(together, settings, engine)
+    for job in alone:
+        train_side_by_side([job], settings, engine)
+    assert_same_weights([job.network for job in together], [job.network for job in alone])
+
+
+def test_each_round_has_one_batch_of_every_network_that_is_still_training(examples, monkeypatch):
+    seeds = []
+    monkeypatch.setattr(EagerEngine, "step", lambda engine, *_: seeds.append(engine.seed))
+    monkeypatch.setattr(
+        training, "choose_engine", lambda network, _, shape, __, seed: EagerEngine(network, shape, seed)
+    )
+    make_jobs = [lambda job=job: job for job in three_jobs(HybridSize(), examples)]
+    training.train_all(make_jobs, Recipe().settings_for(NetworkSettings), torch.device("cuda"))
+    assert seeds == [0, 1, 2] * 5 + [1, 2] * 3 + [2] * 3
+
+
+def test_where_capture_fails_the_plain_path_gives_the_same_weights(examples, monkeypatch):
+    monkeypatch.setattr(torch, "cuda", MagicMock())
+    torch.cuda.CUDAGraph().capture_begin.side_effect = RuntimeError("operation not permitted\nand a page of advice")
+    monkeypatch.setattr(engines, "works_on_gpu", lambda *_: True)
+    monkeypatch.setattr(engines, "_idle_streams", lambda _: [MagicMock()])
+    settings = Recipe(batch_size=32, learning_rate=2**-7, schedule="constant").settings_for(NetworkSettings)
+    refused, eager = three_jobs(HybridSize(), examples)[0], three_jobs(HybridSize(), examples)[0]
+    with pytest.warns(RuntimeWarning, match="without a CUDA graph, which is slower: operation not permitted$"):
+        train_side_by_side([refused], settings, engines.GraphEngine)
+    train_side_by_side([eager], settings, EagerEngine)
+    assert_same_weights([refused.network], [eager.network])
+    torch.cuda.CUDAGraph().capture_begin.assert_called_once_with(capture_error_mode="thread_local")
+    torch.cuda.empty_cache.assert_called_once()
+
+
+def test_the_large_network_trains_in_tf32_and_never_under_autocast(examples, monkeypatch):
+    monkeypatch.setattr(torch, "cuda", MagicMock())
+    monkeypatch.setattr(engines, "works_on_gpu", lambda *_: False)
+    monkeypatch.setattr(engines, "_idle_streams", lambda _: [MagicMock()])
+    size, seen = HybridSize(hidden=(260,)), []
+    job = three_jobs(size, examples)[0]._replace(batches=1)
+    job.network.register_forward_hook(
+        lambda *_: seen.append((torch.is_autocast_enabled("cuda"), torch.backends.cudnn.rnn.fp32_precision))
+    )
+
+    def as_on_a_gpu(network, shape, seed):
+        return engines.choose_engine(network, size, shape, torch.device("cuda"), seed)
+
+    with isolated():
+        train_side_by_side([job], Recipe(size).settings_for(NetworkSettings), as_on_a_gpu)
+        predict(job.network, examples.inputs)
+    assert seen == [(False, "tf32"), (False, "ieee")]
+
+
+def test_off_the_cpu_the_weights_stay_in_the_memory_that_they_had(examples):
+    network = build_network(HybridSize(), examples.inputs.shape, seed=0).to("meta")
+    before = [weight.untyped_storage() for weight in network.parameters()]
+    training._finish(Job(network, examples, batches=0, seed=0))
+    assert all(weight.untyped_storage() is own for weight, own in zip(network.parameters(), before, strict=True))

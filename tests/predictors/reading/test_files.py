@@ -291,6 +291,22 @@ def test_a_small_file_that_stands_for_a_huge_table(name, write, tmp_path, monkey
         load_fleet(tmp_path / name)
 
 
+def test_text_that_was_stored_as_bytes_is_read_as_text(table, tmp_path):
+    names = "Pumpe-ä" + table["unit"].astype(str)
+    table.assign(unit=names.str.encode("utf-8").astype(object)).to_parquet(tmp_path / "a.parquet")
+    assert load_fleet(tmp_path / "a.parquet").fingerprint == load_fleet(table.assign(unit=names)).fingerprint
+    assert set(load_fleet(tmp_path / "a.parquet").units) == set(names)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [list, pd.Categorical, lambda cells: pd.array(cells, pd.ArrowDtype(pa.binary())), lambda cells: [*cells[:-1], [1]]],
+)
+def test_a_frames_column_of_raw_bytes_is_left_out(make, table):
+    fleet = load_fleet(table.assign(raw=make([b"text"] * (len(table) - 1) + [b"\xff"])))
+    assert fleet.roles["raw"].reason == "it holds lists or raw bytes"
+
+
 def test_parquet_columns_of_lists_or_bytes_are_left_out(table, tmp_path):
     table.assign(raw=b"\xff", spectrum=[[1, 2]] * len(table)).to_parquet(tmp_path / "a.parquet")
     fleet = load_fleet(tmp_path / "a.parquet")
