@@ -11,14 +11,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
-from fleets import fleet, many_units
+from fleets import many_units
 from harness import main, publish, seconds
 from release import release
 
-from rul_agents import tune
-from rul_predictors import RULPredictor, load_fleet, simulate_fleet
+from rul_agents import sweep, tune
+from rul_env import Objective
+from rul_predictors import Fleet, Recipe, RULPredictor, load_fleet, simulate_fleet
 
 
 def command(folder: Path, *arguments: object) -> tuple[float, float]:
@@ -37,29 +39,70 @@ def command(folder: Path, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 2**20
 
 
+def unseen_fleets() -> dict[str, Fleet]:
+    """Make a small fleet and a large one, of shapes that no default was chosen on."""
+    return {
+        "small": simulate_fleet(15, seed=31, life=130, sensors=3, useless_sensors=1),
+        "large": simulate_fleet(600, seed=32, life=420, sensors=24, conditions=3),
+    }
+
+
 def jobs() -> None:
-    """Time each job on a small fleet and a large one, from Python and as a command."""
-    rows = []
-    for label, whole in (("20 units, 2,000 rows", simulate_fleet(20, seed=7, life=100)), ("FD004", fleet("FD004"))):
-        with tempfile.TemporaryDirectory() as name:
+    """Time each command, and the same job from Python, on a small fleet and a large one."""
+    columns = {}
+    for label, whole in unseen_fleets().items():
+        with tempfile.TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
             folder, many = Path(name), many_units(whole)
             for file, table in {"history": whole.to_frame(), "one": many[many["unit"] == 1], "many": many}.items():
                 table.to_csv(folder / f"{file}.csv", index=False, float_format="%.6g")
-            history, predictor = folder / "history.csv", RULPredictor()
-            quick = "--policy", "pretrained"
-            both = {
-                "load": (partial(load_fleet, history), ["inspect", history]),
-                "fit": (partial(predictor.fit, history), ["fit", history, "--out", "model"]),
-                "predict 1": (partial(predictor.predict, folder / "one.csv"), ["predict", "model", "one.csv"]),
-                "predict 10,000": (partial(predictor.predict, folder / "many.csv"), ["predict", "model", "many.csv"]),
-                "tune": (
-                    partial(tune, history, folder / "run", policy="pretrained", store=False),
-                    ["tune", history, "--out", "other", *quick],
-                ),
-            }
-            rows.append([label, "Python", *(f"{seconds(call, 1):.2f}" for call, _ in both.values())])
-            rows.append([label, "command", *(f"{command(folder, *line)[0]:.2f}" for _, line in both.values())])
-    publish("speed.md", "jobs", ["Fleet", "From", *both], rows)
+            both = _jobs_in(folder)
+            RULPredictor(network=Recipe(batches=2, folds=2, trees=2)).fit(whole)  # This loads the kernels.
+            columns[f"Python, {label}"] = [f"{seconds(call, 1):.2f}" if call else "" for call, _ in both.values()]
+            columns[f"Command, {label}"] = [f"{command(folder, *line)[0]:.1f}" for _, line in both.values()]
+    publish("speed.md", "jobs", ["Job", *columns], zip(both, *columns.values(), strict=True))
+
+
+def _jobs_in(folder: Path) -> dict[str, tuple[Callable[[], object] | None, list[object]]]:
+    """Return each job's Python call, and its command line."""
+    history, one, many = (folder / f"{name}.csv" for name in ("history", "one", "many"))
+    predictor = RULPredictor()
+    lattice = {"windows": [20, 40, 60, 80], "neighbors": [5, 20, 50, 150]}
+    lattice_options = ["--windows", *lattice["windows"], "--neighbors", *lattice["neighbors"]]
+    return {
+        "inspect": (partial(load_fleet, history), ["inspect", history]),
+        "fit": (partial(predictor.fit, history), ["fit", history, "--out", "model"]),
+        "predict 1": (partial(predictor.predict, one), ["predict", "model", one]),
+        "predict 10,000": (partial(predictor.predict, many), ["predict", "model", many]),
+        "evaluate": (partial(predictor.evaluate, history), ["evaluate", "model", history]),
+        "explain": (partial(predictor.explain, one, 1), ["explain", "model", one, 1]),
+        "explain, with plots": (None, ["explain", "model", one, 1, "--plot", "plots"]),
+        "tune": (
+            partial(tune, history, folder / "run", policy="pretrained", store=False),
+            ["tune", history, "--out", "other", "--policy", "pretrained"],
+        ),
+        "sweep": (
+            lambda: sweep([Objective(history, store=False, **lattice)]),
+            ["sweep", history, "--out", "swept", *lattice_options],
+        ),
+        "compare": (None, ["compare", history, "--out", "compared", "--budget", 8, *lattice_options]),
+    }
+
+
+def envs() -> None:
+    """Time each env on a small fleet and a large one."""
+    rows = []
+    for label, whole in unseen_fleets().items():
+        Objective(whole.select(range(8)), store=False)(10, 5)  # This loads the kernels.
+        for name, data in {"RULTuning-v0": {"data": whole}, "RULTuningFleets-v0": {"fleets": [whole]}}.items():
+            start = time.perf_counter()
+            env = gym.make(name, store=False, **data)
+            env.reset(options={"untuned": True})
+            first = time.perf_counter() - start
+            new_l, new_m = (seconds(partial(env.step, action)) for action in ([-0.4, 0], [0, -0.5]))
+            known = 1 / seconds(partial(env.step, np.zeros(2, np.float32)), repeats=1000)
+            rows.append([f"`{name}`", label, f"{first:.2f}", f"{new_l:.2f}", f"{new_m:.2f}", f"{known:,.0f}"])
+    head = ["Env", "Fleet", "`make` and first `reset`", "A new L", "A new M", "Known steps a second"]
+    publish("speed.md", "envs", head, rows)
 
 
 def main_job() -> None:
@@ -130,4 +173,4 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    main(main_job, jobs, release, reading, scaling)
+    main(main_job, jobs, envs, release, reading, scaling)

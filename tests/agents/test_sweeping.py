@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pandas as pd
 import pytest
@@ -64,3 +65,12 @@ def test_workers_take_the_clusters_devices_and_not_the_drivers(drivers_device, g
     objective.device = torch.device(drivers_device)
     with cluster(num_cpus=1, num_gpus=gpus), pytest.raises(InputError, match=f"^{expected}$"):
         sweep([objective], ray="auto")
+
+
+def test_an_address_at_which_nothing_answers_is_refused_at_once(small, monkeypatch):
+    ray = pytest.importorskip("ray")
+    monkeypatch.setattr(ray, "init", None)
+    monkeypatch.setattr(ray.util, "get_node_ip_address", lambda: "127.0.0.1")
+    with socket.socket() as silent, pytest.raises(InputError, match="no Ray cluster answers at localhost"):
+        silent.bind(("127.0.0.1", 0))
+        sweep(two_seeds(small), ray=f"localhost:{silent.getsockname()[1]}")

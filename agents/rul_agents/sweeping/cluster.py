@@ -1,5 +1,7 @@
 """Running a sweep's jobs on a Ray cluster. Importing this module needs Ray."""
 
+import os
+import socket
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,6 +15,7 @@ from rul_predictors import InputError
 
 _WORKERS_A_GPU = 4  # One leaves the GPU idle while it prepares its next networks.
 _MOST_DEATHS = 3  # Of workers on one job, or of workers as they start.
+_CONNECTION_TIMEOUT = 15  # seconds
 _PATIENCE = 300  # The seconds to wait for a worker while no job is running. A new node can take minutes.
 
 
@@ -38,10 +41,12 @@ def run_on_ray(objectives: Sequence[Objective], jobs: list[Job], address: str) -
         The results, as they arrive.
 
     Raises:
-        InputError: If the cluster lacks a GPU that was asked for, has no room for a worker, or its workers keep dying.
+        InputError: If the cluster does not answer, lacks a GPU that was asked for, has no room for a worker, or its
+            workers keep dying.
     """
     already_connected = ray.is_initialized()
     if not already_connected:
+        _check_reachable(os.environ.get("RAY_ADDRESS", address) if address == "auto" else address)
         ray.init(address)
     try:
         has_gpu = ray.cluster_resources().get("GPU", 0) > 0
@@ -53,6 +58,19 @@ def run_on_ray(objectives: Sequence[Objective], jobs: list[Job], address: str) -
     finally:
         if not already_connected:
             ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Refuse a host and port at which nothing answers. Ray itself would keep trying for a quarter of an hour."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not port.isdigit():
+        return
+    if host in ("localhost", "127.0.0.1") and not address.startswith("ray://"):
+        host = ray.util.get_node_ip_address()  # Ray takes it to mean this.
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECTION_TIMEOUT).close()
+    except OSError as error:
+        raise InputError(f"no Ray cluster answers at {address} ({error})") from None
 
 
 def _for_cluster(objective: Objective, has_gpu: bool) -> Objective:

@@ -35,7 +35,8 @@ def sweep(
         after a reset, and the validation `rmse`, in the fleet's unit of time.
 
     Raises:
-        InputError: If the cluster lacks a GPU that was asked for, has no room for a worker, or its workers keep dying.
+        InputError: If the cluster does not answer, lacks a GPU that was asked for, has no room for a worker, or its
+            workers keep dying.
 
     Example:
         >>> from rul_predictors import simulate_fleet
