@@ -16,7 +16,7 @@ from rul_predictors.members import engines
 from rul_predictors.members.engines import EagerEngine, GraphEngine, choose_engine
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.signals.windows import InputShape
-from rul_predictors.support.devices import check_gpu
+from rul_predictors.support.gpu_verdicts import check_gpu
 from rul_predictors.support.optimizer import AdamW
 from rul_predictors.support.runtime import isolated
 
@@ -59,7 +59,7 @@ def test_distances_are_the_cpus(points):
 @pytest.mark.parametrize("size_of_loss", [1, 1e-9])  # float16 holds nothing below 6e-8
 def test_a_replayed_graph_gives_the_cpus_gradient(preset, tolerance, size_of_loss, monkeypatch):
     squared_errors = engines.squared_errors
-    monkeypatch.setattr(engines, "squared_errors", lambda *inputs: squared_errors(*inputs) * size_of_loss)
+    monkeypatch.setattr(engines.eager, "squared_errors", lambda *inputs: squared_errors(*inputs) * size_of_loss)
     size, shape = PRESETS[preset].architecture, InputShape(sensors=4, points=12, context=2)
     batch = torch.rand(64, 52, generator=torch.Generator().manual_seed(0))
     on_cpu = EagerEngine(build_network(size, shape, seed=0), shape, seed=0)
@@ -130,7 +130,7 @@ def test_points_that_train_side_by_side_end_as_they_would_alone(on_gpu):
 
 def test_the_plain_path_gives_what_a_graph_does(on_gpu, monkeypatch):
     with_graph = Objective(**on_gpu)(30, 20)
-    monkeypatch.setattr(engines, "works_on_gpu", lambda *_: False)
+    monkeypatch.setattr(engines.graph, "works_on_gpu", lambda *_: False)
     assert Objective(**on_gpu)(30, 20) == with_graph
 
 

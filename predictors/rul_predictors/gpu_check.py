@@ -1,4 +1,4 @@
-"""The check that a GPU must pass before it is used. `support.devices` runs it, and remembers how it went."""
+"""The check that a GPU must pass before it is used. `support.gpu_verdicts` runs it, and remembers how it went."""
 
 from functools import partial
 

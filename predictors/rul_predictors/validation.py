@@ -22,7 +22,8 @@ from rul_predictors.signals.checks import check_columns
 from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.windows import Inputs, cut_windows
 from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, UnitWindows
-from rul_predictors.support.devices import DTW_KERNEL, describe_gpu, works_on_gpu
+from rul_predictors.support.devices import works_on_gpu
+from rul_predictors.support.gpu_verdicts import DTW_KERNEL, describe_gpu
 from rul_predictors.support.runtime import allowed_threads, isolated
 
 _FOLDS = 4  # One of them is held out.

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from rul_predictors import kernels
 from rul_predictors.errors import InputError
-from rul_predictors.support.devices import DTW_KERNEL, works_on_gpu
+from rul_predictors.support.devices import works_on_gpu
+from rul_predictors.support.gpu_verdicts import DTW_KERNEL
 
 
 @overload

@@ -9,7 +9,8 @@ from torch import Tensor
 from rul_predictors import kernels
 from rul_predictors.similarity.attention import SensorAttention, sensor_keys, sensor_weights
 from rul_predictors.similarity.dtw import attention_dtw, to_float32
-from rul_predictors.support.devices import DTW_KERNEL, works_on_gpu
+from rul_predictors.support.devices import works_on_gpu
+from rul_predictors.support.gpu_verdicts import DTW_KERNEL
 from rul_predictors.support.indexing import chunks
 
 NO_UNIT = -1  # The unit of a query that is not one of the training units.

@@ -112,8 +112,8 @@ def test_each_round_has_one_batch_of_every_network_that_is_still_training(exampl
 def test_where_capture_fails_the_plain_path_gives_the_same_weights(examples, monkeypatch):
     monkeypatch.setattr(torch, "cuda", MagicMock())
     torch.cuda.CUDAGraph().capture_begin.side_effect = RuntimeError("operation not permitted\nand a page of advice")
-    monkeypatch.setattr(engines, "works_on_gpu", lambda *_: True)
-    monkeypatch.setattr(engines, "_idle_streams", lambda _: [MagicMock()])
+    monkeypatch.setattr(engines.graph, "works_on_gpu", lambda *_: True)
+    monkeypatch.setattr(engines.graph, "_idle_streams", lambda _: [MagicMock()])
     settings = Recipe(batch_size=32, learning_rate=2**-7, schedule="constant").settings_for(NetworkSettings)
     refused, eager = three_jobs(HybridSize(), examples)[0], three_jobs(HybridSize(), examples)[0]
     with pytest.warns(RuntimeWarning, match="without a CUDA graph, which is slower: operation not permitted$"):
@@ -126,8 +126,8 @@ def test_where_capture_fails_the_plain_path_gives_the_same_weights(examples, mon
 
 def test_the_large_network_trains_in_tf32_and_never_under_autocast(examples, monkeypatch):
     monkeypatch.setattr(torch, "cuda", MagicMock())
-    monkeypatch.setattr(engines, "works_on_gpu", lambda *_: False)
-    monkeypatch.setattr(engines, "_idle_streams", lambda _: [MagicMock()])
+    monkeypatch.setattr(engines.graph, "works_on_gpu", lambda *_: False)
+    monkeypatch.setattr(engines.graph, "_idle_streams", lambda _: [MagicMock()])
     size, seen = HybridSize(hidden=(260,)), []
     job = three_jobs(size, examples)[0]._replace(batches=1)
     job.network.register_forward_hook(

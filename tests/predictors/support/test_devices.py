@@ -9,16 +9,17 @@ import torch
 from rul_predictors import InputError, RULPredictor, kernels
 from rul_predictors.gpu_check import GpuCheck
 from rul_predictors.members.engines import EagerEngine
-from rul_predictors.support import devices
-from rul_predictors.support.devices import CPU, DTW_KERNEL, GRAPH, can_train_here, find_device, works_on_gpu
+from rul_predictors.support import devices, gpu_verdicts
+from rul_predictors.support.devices import CPU, can_train_here, find_device, works_on_gpu
 from rul_predictors.support.fresh_process import FreshProcess
+from rul_predictors.support.gpu_verdicts import DTW_KERNEL, GRAPH
 
 GPU = torch.device("cuda", 0)
 
 
 def start_anew():
     """Forget what a new process would not know."""
-    devices.check_gpu.cache_clear()
+    gpu_verdicts.check_gpu.cache_clear()
     devices._passed.cache_clear()
 
 
@@ -40,7 +41,7 @@ class FakeCheck:
 def check(monkeypatch, empty_cache):
     fake = FakeCheck()
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(devices, "_start_check", lambda index: fake)
+    monkeypatch.setattr(gpu_verdicts, "_start_check", lambda index: fake)
     start_anew()
     yield fake
     start_anew()
@@ -52,7 +53,10 @@ def test_a_gpu_is_checked_once_for_each_machine_and_set_of_versions(check, monke
         assert works_on_gpu(GRAPH, GPU) and works_on_gpu(DTW_KERNEL, GPU)
         start_anew()
     assert check.runs == 1
-    changes = [(devices, "_gpu_software", lambda: ("torch 3",)), (devices.platform, "node", lambda: "another")]
+    changes = [
+        (gpu_verdicts, "_gpu_software", lambda: ("torch 3",)),
+        (gpu_verdicts.platform, "node", lambda: "another"),
+    ]
     for runs, change in enumerate(changes, start=2):
         monkeypatch.setattr(*change)
         find_device("auto")
@@ -108,7 +112,7 @@ def test_the_cpu_and_small_predictions_ask_nothing_of_the_gpu(check, fitted, tmp
 @pytest.mark.slow
 def test_the_real_check_fails_cleanly_on_a_gpu_that_is_not_there():
     with warnings.catch_warnings(action="error"):
-        verdict = devices._run_check(index=99)
+        verdict = gpu_verdicts._run_check(index=99)
     assert "CUDA" in verdict.faults["operation"] or "device" in verdict.faults["operation"]
 
 
