@@ -43,8 +43,9 @@ def gpu_precision(tf32: bool) -> Iterator[None]:
             range, so small gradients do not underflow. Under autocast they would: cuDNN then runs an LSTM in float16.
     """
     with ExitStack() as stack:
-        if hasattr(cudnn, "rnn") and hasattr(cudnn, "conv"):  # Torch 2.9 replaced `allow_tf32` by these.
-            for owner in (cuda.matmul, cudnn.conv, cudnn.rnn):
+        if hasattr(cudnn, "conv"):  # Torch 2.9 replaced `allow_tf32` by a switch for each kind of layer.
+            rnn = getattr(type(cudnn), "rnn", cudnn.rnn)  # In 2.9, a submodule of that name can hide the switch.
+            for owner in (cuda.matmul, cudnn.conv, rnn):
                 stack.enter_context(_switched(owner, fp32_precision="tf32" if tf32 else "ieee"))
         else:
             for owner in (cuda.matmul, cudnn):

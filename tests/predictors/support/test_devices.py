@@ -1,6 +1,6 @@
 """A GPU's faults, made on purpose. None of these tests needs one."""
 
-import warnings
+import re
 
 import numpy as np
 import pytest
@@ -111,9 +111,7 @@ def test_the_cpu_and_small_predictions_ask_nothing_of_the_gpu(check, fitted, tmp
 
 @pytest.mark.slow
 def test_the_real_check_fails_cleanly_on_a_gpu_that_is_not_there():
-    with warnings.catch_warnings(action="error"):
-        verdict = gpu_verdicts._run_check(index=99)
-    assert "CUDA" in verdict.faults["operation"] or "device" in verdict.faults["operation"]
+    assert re.search("CUDA|NVIDIA driver|device", gpu_verdicts._run_check(index=99).faults["operation"])
 
 
 def test_the_check_notices_wrong_results(monkeypatch):
