@@ -4,7 +4,6 @@
 `searching`. Those import torch only when they need it, so that `rul --help` and `rul inspect` are quick.
 """
 
-import atexit
 import gc
 import io
 import sys
@@ -22,6 +21,7 @@ _BAD_INPUT = 2
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
+# By default, Python searches torch's and pandas' objects for garbage over and over while it imports them.
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         The exit status: 0 for success, 1 if memory ran out, or 2 for bad input. Either is reported in one line.
     """
     if arguments is None:  # The process is ours.
-        _collect_garbage_seldom()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # On Windows, output to a file would be in the local code page.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -65,12 +65,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"\nrul: stopped{advice}", file=sys.stderr)
         return _INTERRUPTED
     return 0
-
-
-def _collect_garbage_seldom() -> None:
-    """Keep Python from searching torch's and pandas' objects over and over: a third of a short command's time."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # Python would search them several more times as it exits.
 
 
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
