@@ -151,18 +151,22 @@ def test_another_thread_may_use_the_gpu(on_gpu):
         thread.join()
 
 
-def test_a_capture_that_fails_midway_costs_only_time(on_gpu, monkeypatch):
-    expected, step = Objective(**on_gpu)(30, 20), AdamW.step
+def test_a_capture_that_fails_midway_costs_only_time(python):
+    program = """
+import pytest
+from unittest.mock import patch
+from rul_predictors.support.optimizer import AdamW
+expected, step = Objective(**settings)(30, 20), AdamW.step
 
-    def step_and_wait(optimizer, learning_rate):
-        step(optimizer, learning_rate)
-        torch.cuda.current_stream().synchronize()  # A capture forbids this.
+def step_and_wait(optimizer, learning_rate):
+    step(optimizer, learning_rate)
+    torch.cuda.current_stream().synchronize()  # A capture forbids this.
 
-    with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="without a CUDA graph"):
-        patch.setattr(AdamW, "step", step_and_wait)
-        assert Objective(**on_gpu)(30, 20) == expected
-    assert torch.rand(3, device="cuda").isfinite().all()
-    assert Objective(**on_gpu)(30, 20) == expected
+with patch.object(AdamW, "step", step_and_wait), pytest.warns(RuntimeWarning, match="without a CUDA graph"):
+    print(Objective(**settings)(30, 20) == expected)
+print(torch.rand(3, device="cuda").isfinite().all().item(), Objective(**settings)(30, 20) == expected)
+"""
+    assert python("-c", OBJECTIVE + program).split() == ["True"] * 3
 
 
 # Memory.

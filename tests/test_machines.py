@@ -14,6 +14,7 @@ import rul_predictors
 from rul_agents import tune
 from rul_env import Objective
 from rul_predictors import simulate_fleet
+from rul_predictors.kernels.compiling import give_triton_a_folder
 from rul_predictors.support import files
 
 VECTOR_ENV = """
@@ -77,9 +78,16 @@ import rul_predictors as r
 assert "site" in r.__file__.split("/")
 print(r.attention_dtw([[[0], [2]]], [[[1], [3]]], weights=1))
 """
-    container = {"HOME": os.devnull, "XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
+    container = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
     assert python("-c", program, PYTHONPATH=str(package.parent), RUL_CACHE_DIR=cache, **container) == "[[2.]]\n"
     assert any(tmp_path.glob("rul-env-*/kernels/**/*.nbi")) == (not cache)
+
+
+def test_triton_gets_a_folder_where_it_has_none(empty_cache, tmp_path, monkeypatch):
+    for home, expected in [(tmp_path, None), (os.devnull, str(empty_cache / "triton"))]:
+        monkeypatch.setattr(os, "environ", {"HOME": str(home), "RUL_CACHE_DIR": str(empty_cache)})
+        give_triton_a_folder()
+        assert os.environ.get("TRITON_CACHE_DIR") == expected
 
 
 def test_a_temporary_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch):

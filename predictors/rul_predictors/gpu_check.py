@@ -1,6 +1,7 @@
 """The check that a GPU must pass before it is used. `support.gpu_verdicts` runs it, and remembers how it went."""
 
 from functools import partial
+from subprocess import CalledProcessError
 
 import numpy as np
 import torch
@@ -56,7 +57,10 @@ class GpuCheck:
         count, _, sensors = _WINDOWS
         weights = torch.linspace(0, 1, count * count * sensors).view(count, count, sensors)
         arguments = self._windows, self._windows, weights
-        found = kernels.gpu_dtw(*(tensor.to(self._device) for tensor in arguments)).cpu().numpy()
+        try:
+            found = kernels.gpu_dtw(*(tensor.to(self._device) for tensor in arguments)).cpu().numpy()
+        except CalledProcessError as error:  # Its own message is a long command line.
+            raise RuntimeError("the C compiler failed to build Triton's launcher; is Python.h installed?") from error
         _check_agreement(found, kernels.cpu_dtw(*(tensor.numpy() for tensor in arguments)), _DISTANCE_TOLERANCE)
 
     def _learn(self, device: torch.device, make_engine: EngineFactory) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The work of one env step: train one network with a given L and M, and measure its error on held-out units."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -275,7 +276,9 @@ def describe_arithmetic(settings: StepSettings, device: torch.device) -> tuple[o
         The processor, the versions of the libraries, and the GPU or any count of threads that matters.
     """
     libraries = torch.__version__, np.__version__, scipy.__version__, torch.backends.cpu.get_cpu_capability()
+    processor = kernels.describe_processor(), torch.backends.mkldnn.enabled
     if device.type == "cuda":
-        return *libraries, *kernels.describe_processor(), describe_gpu(device), works_on_gpu(DTW_KERNEL, device)
+        switches = torch.backends.cudnn.enabled, os.environ.get("NVIDIA_TF32_OVERRIDE")
+        return libraries, processor, describe_gpu(device), works_on_gpu(DTW_KERNEL, device), switches
     threads = 1 if suits_tape(settings.network.architecture, device) else allowed_threads()
-    return *libraries, *kernels.describe_processor(), threads
+    return libraries, processor, threads

@@ -119,7 +119,7 @@ class Objective:
         return self.known[point]
 
     def evaluate_together(self, window: int, neighbor_counts: Sequence[int]) -> None:
-        """Evaluate the unknown points that have one L, and put them in `known`. Their networks train side by side.
+        """Evaluate the unknown points that have one L, and put them in `known`. Where it helps, they train together.
 
         Args:
             window: L, in sampling steps.
@@ -127,7 +127,7 @@ class Objective:
         """
         known = self.recall()
         unknown = [check_point(self.fleet, window, m)[1] for m in neighbor_counts if (window, m) not in known]
-        # Other networks take long, and gain nothing from company. So each is stored as soon as it is done.
+        # A large network, or a user's own, may take long. So each of those is stored as soon as it is done.
         groups = [unknown] if unknown and is_small(self.recipe.architecture) else [[count] for count in unknown]
         for counts in groups:
             results = self.validator.validate_together(window, counts, most_neighbors=self.lattice.neighbors[-1])

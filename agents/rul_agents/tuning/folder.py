@@ -1,6 +1,7 @@
 """A run's folder, and its `run.json`, which tells whether a second call is the same run."""
 
 import json
+import tempfile
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +17,7 @@ REPORT = "report.html"
 AGENT = "agent.zip"
 _MANIFEST = "run.json"
 _MODEL = "model"
-_OWN_MODEL = ".own-model"  # Identifies the model that the run saved, so that one saved there later is told from it.
+_OWN_MODELS = ".own-models"  # Identifies the models that runs saved here, so that another's is told from them.
 
 
 def claim_folder(
@@ -84,12 +85,17 @@ def save_model(out: Path, predictor: RULPredictor, overwrite: bool) -> None:
     Raises:
         InputError: If there is such a model, and it may not be replaced.
     """
-    predictor.save(out / _MODEL, overwrite or _holds_own_model(out))
-    write_atomically(out / _OWN_MODEL, to_json({"model": identify_model(out / _MODEL)}))
+    replaceable = _holds_own_model(out)
+    # The new model is noted as ours before it is in place, so that a kill between the two cannot block the run.
+    with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
+        predictor.save(scratch)
+        own_models = [*_read_json(out / _OWN_MODELS).get("models", []), identify_model(Path(scratch))]
+    write_atomically(out / _OWN_MODELS, to_json({"models": own_models}))
+    predictor.save(out / _MODEL, overwrite or replaceable)
 
 
 def _holds_own_model(out: Path) -> bool:
-    return _read_json(out / _OWN_MODEL) == {"model": identify_model(out / _MODEL)}
+    return identify_model(out / _MODEL) in _read_json(out / _OWN_MODELS).get("models", [])
 
 
 def _read_json(path: Path) -> dict[str, Any]:

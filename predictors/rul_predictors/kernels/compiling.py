@@ -1,5 +1,6 @@
-"""When numba compiles a function, and where it keeps the result. Importing this module does not load numba."""
+"""When a function is compiled, and where its code is kept. Importing this module does not load numba."""
 
+import os
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
@@ -31,14 +32,22 @@ def compile_cached(function: Function, **options: Any) -> Function:
 
     numba_settings = vars(config)
     users_folder = numba_settings["CACHE_DIR"]
-    if not users_folder and not can_write(Path(function.__code__.co_filename).with_name("__pycache__")):
-        numba_settings["CACHE_DIR"] = str(cache_dir() / "kernels")
+    beside_source = Path(function.__code__.co_filename).with_name("__pycache__")
+    has_folder = can_write(beside_source) or (bool(users_folder) and can_write(Path(users_folder)))
     try:
-        return cast(Function, njit(nogil=True, cache=True, **options)(function))
-    except RuntimeError:  # numba found no folder that it can write to.
-        return cast(Function, njit(nogil=True, **options)(function))
+        if not has_folder:
+            numba_settings["CACHE_DIR"] = str(cache_dir() / "kernels")
+            has_folder = can_write(cache_dir() / "kernels")
+        return cast(Function, njit(nogil=True, cache=has_folder, **options)(function))
     finally:
         numba_settings["CACHE_DIR"] = users_folder
+
+
+def give_triton_a_folder() -> None:
+    """Send Triton's compiled code to `cache_dir`, unless it has a folder of its own. It cannot run without one."""
+    usual = Path(os.environ.get("TRITON_HOME") or os.path.expanduser("~"), ".triton")  # noqa: PTH111 (it never raises)
+    if not (usual.is_absolute() and can_write(usual)):
+        os.environ.setdefault("TRITON_CACHE_DIR", str(cache_dir() / "triton"))
 
 
 def compiled_when_busy(

@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from rul_predictors.kernels.compiling import give_triton_a_folder
+
 BLOCK = 128  # The candidates of one job: one for each thread of a program's 4 warps.
 PROGRAMS = 2048  # Each program works through many jobs, which bounds the scratch memory.
 
@@ -74,6 +76,7 @@ def scan(queries: Tensor, candidates: Tensor, weights: Tensor) -> Tensor:
     query_stride, candidate_stride, sensor_stride = weights.stride()
     programs = min(PROGRAMS, query_count * triton.cdiv(candidate_count, BLOCK))
     distances = queries.new_empty(query_count, candidate_count)
+    give_triton_a_folder()
     with torch.cuda.device_of(queries):
         _scan[(programs,)](
             queries=queries.transpose(1, 2).contiguous(),
@@ -91,6 +94,7 @@ def scan(queries: Tensor, candidates: Tensor, weights: Tensor) -> Tensor:
             points=points,
             block=BLOCK,
             num_warps=4,
+            enable_fp_fusion=True,  # Its default differs between releases.
             num_stages=1,  # No prefetching, since each pass reads what the last one stored.
         )
     return distances

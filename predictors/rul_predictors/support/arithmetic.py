@@ -1,11 +1,14 @@
 """Torch's global switches that change how it rounds. We set them while we compute, and put the caller's back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Lock
+from typing import Any, TypeVar
 
 import torch
 from torch.backends import cuda, cudnn, mkldnn
+
+Value = TypeVar("Value")
 
 # The switches belong to the whole process. The first thread in sets them, and the last one out restores them.
 _entering = Lock()
@@ -20,9 +23,7 @@ def repeatable() -> Iterator[None]:
     with _entering:
         if _threads_inside == 0:
             _callers_switches.enter_context(_switched(cudnn, deterministic=True, benchmark=False))
-            _callers_switches.enter_context(gpu_precision(tf32=False))
-            if hasattr(mkldnn, "matmul"):  # `set_float32_matmul_precision` reaches some processors too.
-                _callers_switches.enter_context(_switched(mkldnn.matmul, fp32_precision="ieee"))
+            _callers_switches.enter_context(matrix_precision(tf32=False))
         _threads_inside += 1
     try:
         with _without_autocast("cpu"), _without_autocast("cuda"):
@@ -35,22 +36,47 @@ def repeatable() -> Iterator[None]:
 
 
 @contextmanager
-def gpu_precision(tf32: bool) -> Iterator[None]:
+def matrix_precision(tf32: bool) -> Iterator[None]:
     """Choose how a GPU multiplies matrices, for a `with` block.
 
     Args:
         tf32: Whether to round the factors to TF32, which is quicker. It has fewer digits than float32 but the same
             range, so small gradients do not underflow. Under autocast they would: cuDNN then runs an LSTM in float16.
     """
+    # Torch 2.9 added a switch for each kind of layer. It raises at a read of an older switch that disagrees with them,
+    # so we set both kinds. Setting an older one sets the newer too, so the newer are put back last.
     with ExitStack() as stack:
-        if hasattr(cudnn, "conv"):  # Torch 2.9 replaced `allow_tf32` by a switch for each kind of layer.
-            rnn = getattr(type(cudnn), "rnn", cudnn.rnn)  # In 2.9, a submodule of that name can hide the switch.
-            for owner in (cuda.matmul, cudnn.conv, rnn):
-                stack.enter_context(_switched(owner, fp32_precision="tf32" if tf32 else "ieee"))
-        else:
-            for owner in (cuda.matmul, cudnn):
-                stack.enter_context(_switched(owner, allow_tf32=tf32))
+        gpu_layers, cpu_layers = _layers_with_switches()
+        for layer in (*gpu_layers, *cpu_layers):
+            stack.callback(setattr, layer, "fp32_precision", layer.fp32_precision)
+        stack.callback(setattr, cudnn, "allow_tf32", _read_older_switch(lambda: cudnn.allow_tf32, default=True))
+        stack.callback(
+            torch.set_float32_matmul_precision,
+            _read_older_switch(torch.get_float32_matmul_precision, default="highest"),
+        )
+
+        cudnn.allow_tf32 = tf32
+        torch.set_float32_matmul_precision("high" if tf32 else "highest")
+        for layer in gpu_layers:
+            layer.fp32_precision = "tf32" if tf32 else "ieee"
+        for layer in cpu_layers:
+            layer.fp32_precision = "ieee"
         yield
+
+
+def _layers_with_switches() -> tuple[list[Any], list[Any]]:
+    """Return the owners of the newer switches, for a GPU and for a CPU."""
+    if not hasattr(cudnn, "conv"):
+        return [], []
+    rnn = getattr(type(cudnn), "rnn", None) or cudnn.rnn  # In torch 2.9, a submodule of that name can hide the switch.
+    return [cuda.matmul, cudnn.conv, rnn], [mkldnn.matmul]
+
+
+def _read_older_switch(read: Callable[[], Value], default: Value) -> Value:
+    try:
+        return read()
+    except RuntimeError:  # The caller uses the newer switches, and so has left this one alone.
+        return default
 
 
 @contextmanager

@@ -37,7 +37,9 @@ def cache_dir() -> Path:
         usual = user_cache_path("rul-env")
         if usual.is_absolute() and (os.access(usual, os.R_OK) or can_write(usual)):
             return usual
-    return _private_temporary_dir()
+    with suppress(OSError):
+        return _private_temporary_dir()
+    return Path(os.devnull)  # Nothing at all can be written, so nothing is kept.
 
 
 @cache

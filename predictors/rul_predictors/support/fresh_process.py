@@ -18,7 +18,7 @@ from typing import IO, Any, cast
 
 import cloudpickle
 
-_A_YEAR = 365 * 24 * 3600
+_A_MONTH = 30 * 24 * 3600  # seconds. Windows cannot wait much longer.
 
 
 class FreshProcess:
@@ -29,12 +29,19 @@ class FreshProcess:
     Args:
         make: Makes the object. It is pickled, as are all arguments and results.
         timeout: The seconds that a call may take before the process is killed.
+        quiet: Whether to drop what it prints. Otherwise that goes to standard error.
     """
 
-    def __init__(self, make: Callable[[], object], timeout: float = _A_YEAR) -> None:
+    def __init__(self, make: Callable[[], object], timeout: float = _A_MONTH, quiet: bool = False) -> None:
         variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OMP_NUM_THREADS": "1"}
         command = [sys.executable, "-P", "-m", __name__]  # With -P, a file in the working folder can shadow no module.
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables)
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if quiet else None,
+            env=variables,
+        )
         self._timeout = timeout
         weakref.finalize(self, _stop, self._process, owner=os.getpid())
         self._ask(make)

@@ -7,6 +7,7 @@ import platform
 import shutil
 import subprocess
 import sysconfig
+import time
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module, metadata
@@ -23,7 +24,9 @@ OPERATION, GRAPH, DTW_KERNEL = _PARTS = "operation", "graph", "dtw_kernel"
 
 _CHECK_VERSION = 1  # Raise it when the check or a part changes, so that machines are checked again.
 _CHECK_TIMEOUT = 180  # seconds
-_PASSING_TROUBLE = ("busy", "took too long", "status -9")  # Such a fault may be gone next time, so it is not kept.
+# A fault with these words may be gone next time, so it is not kept. A GPU that is nearly full gives the last two.
+_PASSING_TROUBLE = ("busy", "took too long", "status -9", "status -15", "NOT_INITIALIZED", "INTERNAL_ERROR")
+_LIFE_OF_A_FAULT = 24 * 3600  # seconds. Any other may be mended in a way that we cannot see.
 
 
 class Verdict(NamedTuple):
@@ -63,10 +66,13 @@ def check_gpu(index: int) -> Verdict:
     setup = hashlib.sha256(repr(_describe_setup(index)).encode()).hexdigest()[:16]
     path = cache_dir() / "gpu-checks" / f"{setup}.json"
     with suppress(OSError, ValueError, TypeError):
-        return Verdict(**json.loads(path.read_bytes()))
+        stored = Verdict(**json.loads(path.read_bytes()))
+        if not stored.faults or time.time() - path.stat().st_mtime < _LIFE_OF_A_FAULT:
+            return stored
 
+    in_callers_process = torch.cuda.is_initialized()  # A fault may then come from the caller's own settings.
     verdict = _run_check(index)
-    if all(map(_will_last, verdict.faults.values())):
+    if all(_will_last(fault) and not in_callers_process for fault in verdict.faults.values()):
         with suppress(OSError):
             write_atomically(path, json.dumps(verdict._asdict()))
     return verdict
@@ -100,7 +106,7 @@ def _start_check(index: int) -> Any:
 
     make_check = partial(import_module("rul_predictors.gpu_check").GpuCheck, torch.device("cuda", index))
     # A process of its own keeps a crash from ours. But some GPUs admit only one process, which this may already be.
-    return make_check() if torch.cuda.is_initialized() else FreshProcess(make_check, _CHECK_TIMEOUT)
+    return make_check() if torch.cuda.is_initialized() else FreshProcess(make_check, _CHECK_TIMEOUT, quiet=True)
 
 
 def _describe_setup(index: int) -> tuple[object, ...]:

@@ -155,6 +155,20 @@ def test_repeating_a_run_never_replaces_a_model_that_was_saved_there_later(small
     assert contents(out / "model") == own_model
 
 
+def test_a_run_that_is_killed_just_as_its_model_is_in_place_resumes(small, tmp_path, monkeypatch):
+    save = RULPredictor.save
+
+    def save_and_die(predictor, path, overwrite=False):
+        save(predictor, path, overwrite)
+        if Path(path).name == "model":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RULPredictor, "save", save_and_die)
+        tune(out=tmp_path / "run", policy="pretrained", **small)
+    assert tune(out=tmp_path / "run", policy="pretrained", **small)["method"] == "pretrained"
+
+
 def test_repeating_a_finished_run_of_format_1_changes_nothing(rul, tmp_path, monkeypatch, root):
     shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
     shutil.copytree(root / "tests/predictors/format-1/model", tmp_path / "run/model")

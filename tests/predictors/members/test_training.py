@@ -148,3 +148,12 @@ def test_off_the_cpu_the_weights_stay_in_the_memory_that_they_had(examples):
     before = [weight.untyped_storage() for weight in network.parameters()]
     training._finish(Job(network, examples, batches=0, seed=0))
     assert all(weight.untyped_storage() is own for weight, own in zip(network.parameters(), before, strict=True))
+
+
+def test_training_off_the_cpu_leaves_the_threads_that_work_beside_it_on_one(examples, monkeypatch):
+    monkeypatch.setattr(engines.eager, "allowed_threads", lambda: 2)
+    shape, counts = examples.inputs.shape, []
+    for device in ("cpu", "meta"):
+        with isolated(), EagerEngine(build_network(HybridSize(), shape, seed=0).to(device), shape, seed=0).running():
+            counts.append(torch.get_num_threads())
+    assert counts == [2, 1]

@@ -1,5 +1,6 @@
 """A GPU's faults, made on purpose. None of these tests needs one."""
 
+import os
 import re
 
 import numpy as np
@@ -94,6 +95,19 @@ def test_a_gpu_that_was_only_busy_is_tried_again(fault, check):
     check.faults.clear()
     start_anew()
     assert find_device("auto") == GPU
+
+
+@pytest.mark.parametrize("in_callers_process", [False, True])
+def test_no_fault_is_kept_for_ever(in_callers_process, check, empty_cache, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: in_callers_process)
+    check.faults["operation"] = "an unknown error"
+    assert gpu_verdicts.check_gpu(0).faults
+    check.faults.clear()
+    start_anew()
+    assert bool(gpu_verdicts.check_gpu(0).faults) != in_callers_process
+    os.utime(next(empty_cache.glob("gpu-checks/*")), (0, 0))
+    start_anew()
+    assert not gpu_verdicts.check_gpu(0).faults
 
 
 def test_a_damaged_verdict_is_made_again(check, empty_cache):

@@ -91,8 +91,11 @@ class EagerEngine(Engine):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Set torch up for a `with` block of training: all the allowed threads, and seeded dropout."""
-        with seeded(self.seed, self.parameters[0].device), torch_threads(allowed_threads()):
+        """Seed dropout for a `with` block of training, for one thread at a time. On a CPU, use all allowed threads."""
+        device = self.parameters[0].device
+        # Threads that start meanwhile inherit torch's count, and beside a GPU they must keep to one to repeat exactly.
+        threads = allowed_threads() if device.type == "cpu" else 1
+        with seeded(self.seed, device), torch_threads(threads):
             yield
 
     def backward(self, batch: Tensor) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rul_predictors.members.engines.eager import EagerEngine
 from rul_predictors.signals.windows import InputShape
-from rul_predictors.support.arithmetic import gpu_precision
+from rul_predictors.support.arithmetic import matrix_precision
 from rul_predictors.support.devices import works_on_gpu
 from rul_predictors.support.gpu_verdicts import GRAPH
 from rul_predictors.support.memory import is_out_of_memory
@@ -40,6 +40,7 @@ class GraphEngine(EagerEngine):
         self._device = self.parameters[0].device
         self._tf32 = tf32
         self._must_capture = must_capture
+        self._stream: torch.cuda.Stream | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
         # A graph always reads the same memory, so each batch and its rate are copied into these.
         self._batch: Tensor | None = None
@@ -48,7 +49,7 @@ class GraphEngine(EagerEngine):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Take a stream for a `with` block of training. Afterwards, give back the stream and the graph's memory."""
-        with super().running(), gpu_precision(self._tf32):  # Only one thread at a time gets past `seeded`.
+        with super().running(), matrix_precision(self._tf32):  # Other threads wait here, so they take no stream.
             idle_streams = _idle_streams(self._device)
             self._stream = idle_streams.pop()
             callers_stream = torch.cuda.current_stream(self._device)
@@ -100,7 +101,7 @@ class GraphEngine(EagerEngine):
         except RuntimeError as error:
             if self._must_capture or is_out_of_memory(error):
                 raise
-            reason = str(error).splitlines()[0]
+            reason = str(error.__context__ or error).splitlines()[0]  # `capture_end` says only that it failed earlier.
             warnings.warn(f"training without a CUDA graph, which is slower: {reason}", RuntimeWarning, stacklevel=1)
             return None
         return graph
