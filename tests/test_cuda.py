@@ -250,7 +250,7 @@ def test_forked_envs_work_before_and_after_their_parent_has_trained(device, pyth
 import gymnasium as gym
 settings["device"] = {device!r}
 def first_errors():
-    envs = gym.make_vec("RULTuning-v0", 2, "async", **settings)
+    envs = gym.make_vec("RULTuning-v0", 2, "async", vector_kwargs={{"context": "fork"}}, **settings)
     errors = envs.reset(options={{"window": 30, "n_neighbors": 20}})[1]["mse"].tolist()
     envs.close()
     return errors

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -16,13 +16,11 @@ from torch.optim import Optimizer
 
 from rul_agents.settings import ALGORITHMS, find_algorithm
 
-Algorithm: TypeAlias = str | type[BaseAlgorithm]
+type Algorithm = str | type[BaseAlgorithm]
 """The name "ddpg", "td3", "sac", "ppo" or "a2c", or any class that is compatible with Stable-Baselines3."""
 
-AgentState: TypeAlias = tuple[np.ndarray, ...] | None
+type AgentState = tuple[np.ndarray, ...] | None
 """What a recurrent policy carries from one step to the next."""
-
-AnyAlgorithm = TypeVar("AnyAlgorithm", bound=BaseAlgorithm)
 
 
 class Agent(Protocol):
@@ -102,7 +100,7 @@ def make_agent(algo: Algorithm, env: gym.Env | VecEnv, seed: int = 0, **override
     return keep_off_gpu(agent_class(**arguments))
 
 
-def keep_off_gpu(agent: AnyAlgorithm) -> AnyAlgorithm:
+def keep_off_gpu[AnyAlgorithm: BaseAlgorithm](agent: AnyAlgorithm) -> AnyAlgorithm:
     """Stop an agent that learns on the CPU from initialising CUDA, which takes seconds and some of the GPU's memory.
 
     At each step, torch's optimisers ask any GPU whether it is capturing a graph. There is no setting for that.

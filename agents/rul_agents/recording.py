@@ -1,7 +1,7 @@
 """A record of every point that an env visits."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 
 from rul_predictors.fleets import Point
 
-Row: TypeAlias = dict[str, float]
-Listener: TypeAlias = Callable[[Row], object]
+type Row = dict[str, float]
+type Listener = Callable[[Row], object]
 
 MEASURES = [
     "window",

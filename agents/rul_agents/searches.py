@@ -4,7 +4,6 @@ A *search* is called with an objective and a seed. It gives the points that it t
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 import optuna
@@ -18,7 +17,7 @@ from rul_env.tuning import RULTuningEnv
 from rul_predictors.fleets import Point
 from rul_predictors.support import torch_threads
 
-Search: TypeAlias = Callable[[Objective, int], Iterable[Point]]
+type Search = Callable[[Objective, int], Iterable[Point]]
 
 _PAPERS_POINT = (75, 150)
 # TPE and agents stop after this many tries, repeats included. A comparison reads only their first few distinct points.

@@ -6,7 +6,7 @@ array under the path of its field, such as "life/reserve/forest/roots". The netw
 
 from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import numpy as np
 import safetensors.torch
@@ -42,8 +42,6 @@ _SIZES = {"HybridSize": HybridSize, "DualAttentionSize": DualAttentionSize}
 
 # What files that are not as we wrote them can raise.
 _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, SafetensorError)
-
-Part = TypeVar("Part")
 
 
 def save_model(model: Model, folder: Path, overwrite: bool) -> None:
@@ -153,7 +151,7 @@ def _pack(part: Any, path: str, tensors: dict[str, Tensor]) -> Json:
     return plain
 
 
-def _unpack(kind: type[Part], plain: Json, path: str, tensors: dict[str, Tensor]) -> Part:
+def _unpack[Part](kind: type[Part], plain: Json, path: str, tensors: dict[str, Tensor]) -> Part:
     """Undo `_pack`. Only our own type annotations say which classes are made, never the file."""
     values: Json = {}
     for name, field_type in get_type_hints(kind).items():
@@ -188,10 +186,10 @@ def _tensors_of(part: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) -> Model:
-    def part(kind: type[Part], name: str) -> Part:
+    def part[Part](kind: type[Part], name: str) -> Part:
         return _unpack(kind, manifest[name], name, tensors)
 
-    def optional_part(kind: type[Part], name: str) -> Part | None:
+    def optional_part[Part](kind: type[Part], name: str) -> Part | None:
         return part(kind, name) if name in manifest else None
 
     scaler = part(Scaler, "scaler")

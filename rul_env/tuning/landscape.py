@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from rul_env.tuning import reward
 from rul_env.tuning.evaluation import Evaluation
 from rul_env.tuning.reward import Ratios, Weights
 from rul_predictors.fleets import Point
 
-ObjectiveFunction: TypeAlias = Callable[[int, int], Evaluation]
+type ObjectiveFunction = Callable[[int, int], Evaluation]
 """Called with (L, M). An `Objective` is one."""
 
 # A measure is observed as tanh(sharpness · ln(ratio)). One that varies little over a lattice gets a higher sharpness.

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from rul_env.tuning.evaluation import Evaluation
 from rul_predictors.fleets import Point
@@ -19,7 +18,7 @@ _SELECT = "SELECT * FROM evaluations WHERE key = ?"
 _INSERT = """INSERT INTO evaluations VALUES (?, ?, ?, ?, ?) ON CONFLICT (key, length, neighbors)
     DO UPDATE SET value = excluded.value, checksum = excluded.checksum
     WHERE checksum IS NOT checksum_of(key, length, neighbors, value)"""
-_Row: TypeAlias = tuple[str, int, int, str, str]
+type _Row = tuple[str, int, int, str, str]
 
 logger = logging.getLogger(__name__)
 

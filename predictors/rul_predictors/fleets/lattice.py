@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.support.arguments import check_whole
 
-Point: TypeAlias = tuple[int, int]
+type Point = tuple[int, int]
 """(L, M): a window length in sampling steps, and a number of neighbours."""
 
 _MAX_VALUE = 10_000_000

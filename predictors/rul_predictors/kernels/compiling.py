@@ -4,18 +4,14 @@ import os
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 from rul_predictors.support.files import cache_dir, can_write
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _MAX_PLAIN_STEPS = 100_000  # Python takes about a tenth of a second over these. Loading numba takes five times that.
 
 
-def compile_cached(function: Function, **options: Any) -> Function:
+def compile_cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function on first use, and keep its code on disk.
 
     The code goes beside the source. In a read-only install it goes to `cache_dir`, and failing that it is not kept.
@@ -50,7 +46,7 @@ def give_triton_a_folder() -> None:
         os.environ.setdefault("TRITON_CACHE_DIR", str(cache_dir() / "triton"))
 
 
-def compiled_when_busy(
+def compiled_when_busy[**Arguments, Result](
     count_steps: Callable[..., int],
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Make a decorator that runs a function as plain Python, until it has had enough work to be worth compiling.

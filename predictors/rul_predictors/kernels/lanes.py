@@ -11,7 +11,7 @@ alone, so delete the `*.nbi` files after one.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self, TypeAlias, cast
+from typing import Any, Protocol, Self, cast
 
 import numba
 import numpy as np
@@ -24,7 +24,7 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
 
-from rul_predictors.kernels.compiling import Function, compile_cached
+from rul_predictors.kernels.compiling import compile_cached
 
 
 def _choose_width() -> int:
@@ -45,7 +45,7 @@ def describe_processor() -> tuple[str, str, int]:
     return numba.__version__, vars(config)["CPU_NAME"] or binding.get_host_cpu_name(), WIDTH
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on first use, and cache it on disk.
 
     It runs on one thread and releases the GIL. Threads come from `in_threads`, because numba's do not survive a fork.
@@ -53,7 +53,7 @@ def kernel(function: Function) -> Function:
     return compile_cached(function, error_model="numpy")
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function into each kernel that calls it."""
     return cast(Function, njit(inline="always")(function))
 
@@ -110,8 +110,8 @@ class _LanesModel(models.PrimitiveModel):
 # The operations that are written in LLVM's own language. Each is a numba *intrinsic*: it is given its arguments'
 # types, and returns its signature and a function that emits its instructions. Callers leave out the first argument.
 
-_Emitter: TypeAlias = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value | None]
-_Definition: TypeAlias = tuple[Signature, _Emitter]
+type _Emitter = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value | None]
+type _Definition = tuple[Signature, _Emitter]
 _intrinsic: Callable[[Callable[..., _Definition]], Callable[..., Any]] = intrinsic
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -22,8 +22,8 @@ from rul_predictors.reading.table import Ledger, Table, as_text
 from rul_predictors.reading.truth import with_truth
 from rul_predictors.settings import ReadingOptions
 
-OneTable: TypeAlias = pd.DataFrame | str | os.PathLike[str]
-Data: TypeAlias = Fleet | OneTable | Sequence[OneTable] | Mapping[Any, OneTable] | None
+type OneTable = pd.DataFrame | str | os.PathLike[str]
+type Data = Fleet | OneTable | Sequence[OneTable] | Mapping[Any, OneTable] | None
 
 
 def load_fleet(

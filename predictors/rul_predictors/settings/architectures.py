@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from torch import nn
 
 _MOST_SMALL_LSTM_UNITS = 256
 
-NetworkFactory: TypeAlias = Callable[[int, int, int], "nn.Module"]
+type NetworkFactory = Callable[[int, int, int], "nn.Module"]
 """Called with (sensors, points, context). Its module maps (batch, points, sensors) and (batch, context) to (batch,)."""
 
 
@@ -61,7 +61,7 @@ class DualAttentionSize:
     self_attention: bool = True
 
 
-Architecture: TypeAlias = HybridSize | DualAttentionSize | NetworkFactory
+type Architecture = HybridSize | DualAttentionSize | NetworkFactory
 
 
 def is_small(architecture: Architecture) -> bool:

@@ -1,13 +1,10 @@
 """`Recipe`: every setting between a fleet and a trained predictor, in one place for users."""
 
 from dataclasses import Field, dataclass, fields
-from typing import TypeVar
 
 from rul_predictors.errors import InputError
 from rul_predictors.settings.architectures import Architecture, HybridSize
 from rul_predictors.settings.stages import Stage
-
-StageT = TypeVar("StageT", bound=Stage)
 
 USUAL_BETAS = (0.9, 0.999)  # Torch's own, which an env step and the papers use.
 
@@ -157,7 +154,7 @@ class Recipe:
                 changed.append(f"{field.name}={value!r}")
         return f"Recipe({', '.join(changed)})"
 
-    def settings_for(self, stage: type[StageT]) -> StageT:
+    def settings_for[StageT: Stage](self, stage: type[StageT]) -> StageT:
         """Take the settings that one stage reads.
 
         Args:

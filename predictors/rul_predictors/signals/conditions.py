@@ -1,7 +1,7 @@
 """Operating conditions, found from the settings columns."""
 
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 
-Levels: TypeAlias = list[str] | list[list[float]]
+type Levels = list[str] | list[list[float]]
 """The levels of a discrete setting: its distinct texts, or the [low, high] of each cluster of its numbers."""
 
 MAX_LEVELS = 32

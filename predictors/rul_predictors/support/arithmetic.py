@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.backends import cuda, cudnn, mkldnn
 
-Value = TypeVar("Value")
+_GPU_LAYERS: tuple[Any, ...] = (cuda.matmul, cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
+_CPU_PRODUCTS = mkldnn.matmul  # type: ignore[attr-defined]
 
 # The switches belong to the whole process. The first thread in sets them, and the last one out restores them.
 _entering = Lock()
@@ -43,11 +44,10 @@ def matrix_precision(tf32: bool) -> Iterator[None]:
         tf32: Whether to round the factors to TF32, which is quicker. It has fewer digits than float32 but the same
             range, so small gradients do not underflow. Under autocast they would: cuDNN then runs an LSTM in float16.
     """
-    # Torch 2.9 added a switch for each kind of layer. It raises at a read of an older switch that disagrees with them,
+    # Torch has a newer switch for each kind of layer, and raises at a read of an older one that disagrees with them,
     # so we set both kinds. Setting an older one sets the newer too, so the newer are put back last.
     with ExitStack() as stack:
-        gpu_layers, cpu_layers = _layers_with_switches()
-        for layer in (*gpu_layers, *cpu_layers):
+        for layer in (*_GPU_LAYERS, _CPU_PRODUCTS):
             stack.callback(setattr, layer, "fp32_precision", layer.fp32_precision)
         stack.callback(setattr, cudnn, "allow_tf32", _read_older_switch(lambda: cudnn.allow_tf32, default=True))
         stack.callback(
@@ -57,22 +57,13 @@ def matrix_precision(tf32: bool) -> Iterator[None]:
 
         cudnn.allow_tf32 = tf32
         torch.set_float32_matmul_precision("high" if tf32 else "highest")
-        for layer in gpu_layers:
+        for layer in _GPU_LAYERS:
             layer.fp32_precision = "tf32" if tf32 else "ieee"
-        for layer in cpu_layers:
-            layer.fp32_precision = "ieee"
+        _CPU_PRODUCTS.fp32_precision = "ieee"
         yield
 
 
-def _layers_with_switches() -> tuple[list[Any], list[Any]]:
-    """Return the owners of the newer switches, for a GPU and for a CPU."""
-    if not hasattr(cudnn, "conv"):
-        return [], []
-    rnn = getattr(type(cudnn), "rnn", None) or cudnn.rnn  # In torch 2.9, a submodule of that name can hide the switch.
-    return [cuda.matmul, cudnn.conv, rnn], [mkldnn.matmul]
-
-
-def _read_older_switch(read: Callable[[], Value], default: Value) -> Value:
+def _read_older_switch[Value](read: Callable[[], Value], default: Value) -> Value:
     try:
         return read()
     except RuntimeError:  # The caller uses the newer switches, and so has left this one alone.

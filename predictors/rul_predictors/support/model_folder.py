@@ -8,12 +8,12 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from rul_predictors.errors import InputError
 from rul_predictors.support.files import check_folder, locked, write_atomically
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 _MANIFEST = "model.json"
 _HASH_DIGITS = 12  # In the name of the weights file.

@@ -6,15 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import RLock
-from typing import TypeVar
 
 import torch
 
 from rul_predictors.support.arithmetic import repeatable
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Other = TypeVar("Other")
 
 # While we have lowered torch's thread count, this remembers how many threads the caller allowed.
 _ALLOWED_THREADS: ContextVar[int | None] = ContextVar("allowed threads", default=None)
@@ -81,7 +76,9 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item], parallel: bool = True) -> list[Result]:
+def in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], parallel: bool = True
+) -> list[Result]:
     """Call a function on each item, spread over the allowed threads.
 
     The pool lives for this call alone, so that no thread is left when the process forks.
@@ -105,7 +102,9 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], parall
         pool.shutdown(cancel_futures=True)
 
 
-def call_both(first: Callable[[], Result], second: Callable[[], Other], parallel: bool) -> tuple[Result, Other]:
+def call_both[Result, Other](
+    first: Callable[[], Result], second: Callable[[], Other], parallel: bool
+) -> tuple[Result, Other]:
     """Call two functions, each of which may use all the allowed threads.
 
     Args:

@@ -139,8 +139,8 @@ if __name__ == "__main__":
     torch.ones(900, 900) @ torch.ones(900, 900).exp()  # starts torch's own threads
     parent = gym.make(name, **settings)
     print([(parent.reset(seed=n), parent.step(actions[0]))[1][4]["mse"] for n in range(2)])
-    for mode in "sync", "async":
-        envs = gym.make_vec(name, 2, mode, **settings)
+    for mode, options in [("sync", {}), ("async", {}), ("async", {"context": "fork"})]:
+        envs = gym.make_vec(name, 2, mode, vector_kwargs=options, **settings)
         envs.reset(seed=0)
         print(envs.step(actions)[4]["mse"].tolist())
         envs.close()
@@ -150,4 +150,4 @@ if __name__ == "__main__":
     envs.close()
 """)
     lines = python(tmp_path / "main.py", timeout=240).splitlines()
-    assert lines == lines[:1] * 4
+    assert lines == lines[:1] * 5

@@ -5,7 +5,7 @@ Slot numbers are kept in float32 tensors, so that the recorder can hand them to 
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ ONE = 1  # The slot that always holds 1.
 MAX_SLOTS = 2**24  # float32 cannot count beyond this.
 _FIRST_INPUT = 2
 
-_MatrixKey: TypeAlias = tuple[int, ...]  # The ids of the parameters that make up a matrix.
+type _MatrixKey = tuple[int, ...]  # The ids of the parameters that make up a matrix.
 
 
 class Tape(NamedTuple):

@@ -6,7 +6,7 @@ notes operations on the tape. Any other function, argument or tensor is refused.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from rul_predictors.kernels.tape import replay
 from rul_predictors.kernels.tape.builder import MAX_SLOTS, ZERO, Tape, TapeBuilder
 
-Loss: TypeAlias = Callable[..., Tensor]
+type Loss = Callable[..., Tensor]
 """Called with a network and then a batch of each input. Gives one loss for each window."""
 
 # Functions that describe a tensor without reading its values. `__get__` is any attribute, such as `shape`.

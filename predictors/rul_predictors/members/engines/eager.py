@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeAlias
 
 from torch import Tensor, nn
 
@@ -70,7 +69,7 @@ class Engine(ABC):
         return nullcontext()
 
 
-EngineFactory: TypeAlias = Callable[[nn.Module, InputShape, int], Engine]
+type EngineFactory = Callable[[nn.Module, InputShape, int], Engine]
 """Called with a network, the sizes of its inputs, and the seed of its dropout."""
 
 
