@@ -106,6 +106,7 @@ def test_a_temporary_cache_that_others_can_write_to_is_not_used(tmp_path, monkey
     [
         ("inspect units.csv", {"torch", "numba", "scipy"}),
         ("predict model units.csv", {"numba", "scipy.optimize", "matplotlib", "sklearn", "gymnasium", "torch._dynamo"}),
+        ("explain model units.csv 31 --plot plots", {"tslearn", "sklearn", "gymnasium"}),
         ("fit history.csv --out new --batches 2", {"matplotlib", "sklearn", "gymnasium", "torch._dynamo"}),
     ],
 )

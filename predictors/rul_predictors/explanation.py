@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from rul_predictors import kernels
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.members.training_set import MAX_CANDIDATES
@@ -101,10 +102,7 @@ class Explanation:
 
 def _warp_onto(own_curve: np.ndarray, other_curve: np.ndarray) -> np.ndarray:
     """Return, for each point of one curve, the mean of the other curve's points that DTW pairs with it."""
-    from tslearn.metrics import dtw_path_from_metric  # It is slow to import, and only plots need it.
-
-    path, _ = dtw_path_from_metric(own_curve[:, None], other_curve[:, None], metric="cityblock")
-    own_points, other_points = np.transpose(path)
+    own_points, other_points = kernels.warping_path(own_curve.astype(float), other_curve.astype(float)).T
     return np.bincount(own_points, weights=other_curve[other_points]) / np.bincount(own_points)
 
 

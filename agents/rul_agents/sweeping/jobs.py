@@ -8,6 +8,8 @@ from joblib import Parallel, cpu_count, delayed
 from rul_env import Evaluation, Objective
 from rul_predictors.fleets import Point
 
+_MOST_POINTS_IN_THREADS = 64  # Processes take seconds to start, so this process's threads finish a short sweep sooner.
+
 
 class Job(NamedTuple):
     """Points of one objective that share an L. They share their search for neighbours, and train side by side.
@@ -69,14 +71,15 @@ def run_locally(objectives: Sequence[Objective], jobs: list[Job], workers: int |
     Args:
         objectives: The sweep's objectives.
         jobs: The jobs.
-        workers: The number of processes. None gives one for each core, or with a GPU just this one.
+        workers: The number of processes. None gives one for each core, or just this one for a GPU or a short sweep.
 
     Yields:
         The results, as they arrive.
     """
     if workers is None:
         on_gpu = any(objective.device.type == "cuda" for objective in objectives)
-        workers = 1 if on_gpu else cpu_count()
+        is_short = sum(len(job.neighbor_counts) for job in jobs) <= _MOST_POINTS_IN_THREADS
+        workers = 1 if on_gpu or is_short else cpu_count()
     pool = Parallel(min(workers, len(jobs)), return_as="generator_unordered", batch_size=1, max_nbytes=None)
     try:
         yield from pool(delayed(run_job)(objectives[job.objective_number], job) for job in jobs)

@@ -24,7 +24,7 @@ def sweep(
 
     Args:
         objectives: The objectives, such as one for each fleet and training seed.
-        workers: The number of local processes. The default is one for each core, or one in all with a GPU.
+        workers: The number of local processes. The default is one for each core, or one for a GPU or a short sweep.
         ray: The address of a Ray cluster to use in their place, such as "auto". Each objective's `device` then
             means the cluster's devices, so its default takes the cluster's GPUs if there are any.
         ray_device: Replaces that `device`. With "cuda", a machine that has no GPU can insist on the cluster's.
@@ -83,7 +83,7 @@ def _table(objective: Objective) -> pd.DataFrame:
 
 def _run_on_ray(objectives: Sequence[Objective], jobs: list[Job], address: str, device: str | None) -> Iterator[Result]:
     if not find_spec("ray"):
-        raise InputError("a sweep on Ray needs the extra: pip install '.[ray]' in the rul-env checkout")
+        raise InputError("Ray needs the extra: pip install '.[ray]' in the rul-env checkout, on Python 3.14 or older")
     from rul_agents.sweeping.cluster import run_on_ray
 
     return run_on_ray([objective.on_device(device or objective.device_name) for objective in objectives], jobs, address)

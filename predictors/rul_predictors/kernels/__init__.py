@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rul_predictors.kernels.loops import integral_intercepts as integral_intercepts
     from rul_predictors.kernels.loops import interpolate as interpolate
     from rul_predictors.kernels.loops import run_trees as run_trees
+    from rul_predictors.kernels.loops import warping_path as warping_path
     from rul_predictors.kernels.tape.checking import record_checked as record_checked
     from rul_predictors.kernels.tape.recorder import UnsupportedNetworkError as UnsupportedNetworkError
     from rul_predictors.kernels.trees import grow_trees as grow_trees
@@ -31,6 +32,7 @@ __all__, __getattr__ = lazy_names(
     integral_intercepts="loops",
     interpolate="loops",
     run_trees="loops",
+    warping_path="loops",
     record_checked="tape.checking",
     UnsupportedNetworkError="tape.recorder",
     grow_trees="trees",
