@@ -19,6 +19,7 @@ from rul_predictors.support import (
     FreshProcess,
     cache_dir,
     can_train_here,
+    can_write,
     check_cap,
     check_device_name,
     check_whole,
@@ -199,6 +200,11 @@ class Objective:
         return _hash(self.settings_key, "adopted", kind_of_device)
 
     # The stores.
+
+    @property
+    def store_is_read_only(self) -> bool:
+        """Whether new evaluations are meant to go to the shared store, but cannot."""
+        return self._shared_store is not None and not can_write(self._shared_store.path.parent)
 
     def add_store(self, folder: Path) -> None:
         """Also keep all that is known in a run's folder, unless it is not `storable`.

@@ -74,3 +74,9 @@ def test_an_address_at_which_nothing_answers_is_refused_at_once(small, monkeypat
     with socket.socket() as silent, pytest.raises(InputError, match="no Ray cluster answers at localhost"):
         silent.bind(("127.0.0.1", 0))
         sweep(two_seeds(small), ray=f"localhost:{silent.getsockname()[1]}")
+
+
+def test_a_sweep_that_cannot_be_stored_says_so(small, empty_cache):
+    empty_cache.write_text("a file, where a folder should be")
+    with pytest.warns(UserWarning, match="this sweep is not stored"):
+        assert len(sweep(iter([Objective(**small)]))) == 6

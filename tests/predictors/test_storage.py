@@ -166,3 +166,15 @@ write_model_files(pathlib.Path("model"), {{}}, b"weights", overwrite=False)
     fitted.save(tmp_path / "model")
     assert RULPredictor.load(tmp_path / "model").window_ == fitted.window_
     assert len(list(tmp_path.glob("model/*"))) == 3  # The manifest, the weights and the lock.
+
+
+def test_all_who_share_a_folder_can_take_its_lock(fitted, tmp_path):
+    tmp_path.chmod(0o775)
+    fitted.save(tmp_path)
+    assert (tmp_path / ".lock").stat().st_mode & 0o777 == 0o664
+
+
+def test_a_folder_that_cannot_be_written_to_is_refused_up_front(folder, monkeypatch):
+    monkeypatch.setattr("rul_predictors.support.files.can_write", lambda _: False)
+    with pytest.raises(InputError, match="cannot be written to"):
+        model_folder.check_model_folder(folder, overwrite=True)

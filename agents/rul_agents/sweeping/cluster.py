@@ -47,7 +47,10 @@ def run_on_ray(objectives: Sequence[Objective], jobs: list[Job], address: str) -
     already_connected = ray.is_initialized()
     if not already_connected:
         _check_reachable(os.environ.get("RAY_ADDRESS", address) if address == "auto" else address)
-        ray.init(address)
+        try:
+            ray.init(address)
+        except (RuntimeError, ValueError) as error:  # The address is not one that Ray can read.
+            raise InputError(f"Ray could not join {address!r}: {' '.join(str(error).split())}") from error
     try:
         has_gpu = ray.cluster_resources().get("GPU", 0) > 0
         placed = [_for_cluster(objective, has_gpu) for objective in objectives]

@@ -1,5 +1,6 @@
 """`sweep`: finding the points that are left, gathering their results, and the table of them all."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
@@ -9,7 +10,7 @@ from tqdm import tqdm
 from rul_agents.sweeping.jobs import Job, Result, run_locally
 from rul_env import Landscape, Objective
 from rul_predictors import InputError
-from rul_predictors.support import check_whole
+from rul_predictors.support import cache_dir, check_whole
 
 
 def sweep(
@@ -45,10 +46,16 @@ def sweep(
         >>> table[["window", "n_neighbors"]].to_numpy().tolist()
         [[10, 20], [30, 20]]
     """
+    objectives = list(objectives)
     if workers is not None:
         workers = check_whole("workers", workers, least=1)
+    if not objectives:
+        raise InputError("a sweep needs at least one objective")
     jobs = _jobs_left(objectives)
     if jobs:
+        if any(objective.store_is_read_only for objective in objectives):
+            message = f"{cache_dir()} cannot be written to, so this sweep is not stored; set RUL_CACHE_DIR to keep it"
+            warnings.warn(message, stacklevel=2)
         total = sum(len(objective.lattice.points) for objective in objectives)
         done = total - sum(len(job.neighbor_counts) for job in jobs)
         results = _run_on_ray(objectives, jobs, ray, ray_device) if ray else run_locally(objectives, jobs, workers)

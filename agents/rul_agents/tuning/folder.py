@@ -1,7 +1,7 @@
 """A run's folder, and its `run.json`, which tells whether a second call is the same run."""
 
 import json
-import tempfile
+import shutil
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -60,8 +60,9 @@ def claim_folder(
     if not is_same or (result and not objective.storable):
         check_folder(out, overwrite)
     elif result and not overwrite and identify_model(out / _MODEL) and (out / REPORT).exists():
-        if not is_of_format_1 and not _holds_own_model(out):
-            message = f"{out / _MODEL} was saved after this run, so the result does not describe it; it is left alone"
+        is_known_to_differ = (out / _OWN_MODELS).exists() and not _holds_own_model(out)
+        if is_known_to_differ:
+            message = f"{out / _MODEL} has changed since this run saved it, so the result does not describe it"
             warnings.warn(message, stacklevel=3)
         return result
     check_model_folder(out / _MODEL, overwrite or _holds_own_model(out))
@@ -87,9 +88,10 @@ def save_model(out: Path, predictor: RULPredictor, overwrite: bool) -> None:
     """
     replaceable = _holds_own_model(out)
     # The new model is noted as ours before it is in place, so that a kill between the two cannot block the run.
-    with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
-        predictor.save(scratch)
-        own_models = [*_read_json(out / _OWN_MODELS).get("models", []), identify_model(Path(scratch))]
+    scratch = out / ".new-model"  # If a kill leaves it behind, the resumed run replaces and removes it.
+    predictor.save(scratch, overwrite=True)
+    own_models = [*_read_json(out / _OWN_MODELS).get("models", []), identify_model(scratch)]
+    shutil.rmtree(scratch)
     write_atomically(out / _OWN_MODELS, to_json({"models": own_models}))
     predictor.save(out / _MODEL, overwrite or replaceable)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rul_predictors.support.devices import check_device_name as check_device_name
     from rul_predictors.support.devices import find_device as find_device
     from rul_predictors.support.files import cache_dir as cache_dir
+    from rul_predictors.support.files import can_write as can_write
     from rul_predictors.support.files import check_folder as check_folder
     from rul_predictors.support.files import check_free as check_free
     from rul_predictors.support.files import to_csv as to_csv
@@ -32,6 +33,7 @@ __all__, __getattr__ = lazy_names(
     check_cap="arguments",
     check_whole="arguments",
     cache_dir="files",
+    can_write="files",
     check_folder="files",
     check_free="files",
     to_csv="files",

@@ -97,7 +97,8 @@ def locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock  # It is slow to import, and a prediction does not need it.
 
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    # Whoever may write to the folder must be able to take its lock.
+    with FileLock(folder / ".lock", mode=folder.stat().st_mode & 0o666):
         yield
 
 
@@ -138,6 +139,8 @@ def check_folder(folder: Path, overwrite: bool, leftovers: str = "") -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file, but a folder is needed; choose another path")
     check_free(folder, overwrite, leftovers)
+    if not can_write(folder):
+        raise InputError(f"{folder} cannot be written to; choose another path")
 
 
 def to_json(values: Mapping[str, object]) -> str:

@@ -109,10 +109,12 @@ def identify_model(folder: Path) -> str | None:
         folder: Any path.
 
     Returns:
-        A hash of its manifest, or None if it has none.
+        A hash of its manifest, or None if it has no manifest or no weights.
     """
     manifest_path = folder / _MANIFEST
-    return hashlib.sha256(manifest_path.read_bytes()).hexdigest() if manifest_path.is_file() else None
+    if not manifest_path.is_file() or not any(folder.glob(_ANY_WEIGHTS)):
+        return None
+    return hashlib.sha256(manifest_path.read_bytes()).hexdigest()
 
 
 def _checksum(manifest: Json, weights: bytes) -> str:

@@ -138,7 +138,7 @@ def test_repeating_a_run_never_replaces_a_model_that_was_saved_there_later(small
 
     fitted.save(out / "model", overwrite=True)
     before = contents(out)
-    with pytest.warns(UserWarning, match="was saved after this run"):
+    with pytest.warns(UserWarning, match="has changed since this run saved it"):
         assert run() == result
     assert contents(out) == before
 

@@ -1,7 +1,6 @@
 """Tables whose cells already have types: DataFrames and Parquet files."""
 
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +9,14 @@ import pyarrow as pa
 
 from rul_predictors.reading.formats import limits
 from rul_predictors.reading.formats.header import distinct_names
+from rul_predictors.reading.formats.raw_cells import may_be_raw, to_plain
 from rul_predictors.reading.table import Ledger, Table
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
 _NUMBER_BYTES = 8
+_LONGEST_NAME = 256  # bytes
 _NOT_SCALARS = "it holds lists or raw bytes"
 
 
@@ -53,10 +54,10 @@ def read_frame(frame: pd.DataFrame, source: str, name: str, ledger: Ledger) -> T
             cells[heading] = pa.array(column).to_pandas(date_as_object=False)
         elif isinstance(column.dtype, pd.PeriodDtype):
             cells[heading] = column.dt.to_timestamp()
-        elif column.dtype.kind in "OSV" and _may_hold_bytes_or_lists(column):
-            try:
-                cells[heading] = column.astype(object).map(_to_scalar, na_action="ignore")
-            except ValueError:
+        elif may_be_raw(column):
+            if (plain := to_plain(column)) is not None:
+                cells[heading] = plain
+            else:
                 ledger.left_out[heading] = _NOT_SCALARS
                 del cells[heading]
 
@@ -65,20 +66,6 @@ def read_frame(frame: pd.DataFrame, source: str, name: str, ledger: Ledger) -> T
         part, parts = pd.factorize(keys, use_na_sentinel=False)
         table = replace(table, parts=[str(key) for key in parts], labels=[source] * len(parts), part=part)
     return table.take(np.flatnonzero(cells.notna().any(axis=1)))
-
-
-def _may_hold_bytes_or_lists(column: pd.Series) -> bool:
-    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    return pd.api.types.infer_dtype(values) in ("bytes", "mixed", "mixed-integer", "unknown-array")
-
-
-def _to_scalar(cell: object) -> object:
-    """Decode bytes that are text, as some databases export it. Raise a `ValueError` for other bytes, or a list."""
-    if isinstance(cell, bytes) and b"\0" not in cell:
-        return cell.decode()
-    if isinstance(cell, bytes) or not pd.api.types.is_hashable(cell):
-        raise ValueError(_NOT_SCALARS)
-    return cell
 
 
 def read_parquet(data: bytes, source: str, name: str, ledger: Ledger) -> Table:
@@ -97,26 +84,26 @@ def read_parquet(data: bytes, source: str, name: str, ledger: Ledger) -> Table:
 
     file = ParquetFile(pa.BufferReader(data))
     limits.check_size(source, file.metadata.num_rows, len(file.schema_arrow))
-    columns = []
+    columns, unread = [], []
     for column in file.schema_arrow:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        is_composite = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
-        if is_composite or ("binary" in str(kind) and not _begins_with_text(file, column.name)):
-            ledger.left_out[column.name] = _NOT_SCALARS
+        is_composite = pa.types.is_nested(kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind)
+        if is_composite or ("binary" in str(kind) and _begins_with_blob(file, column.name)):
+            unread.append(column.name)
         else:
             columns.append(column.name)
     _check_unpacked_size(file, columns, source)
-    return read_frame(file.read(columns).to_pandas(), source, name, ledger)
+    cells = file.read(columns)
+    cells.validate(full=True)  # Text that is not UTF-8 would otherwise fail much later.
+    table = read_frame(cells.to_pandas(), source, name, ledger)
+    ledger.left_out |= dict.fromkeys(unread, _NOT_SCALARS)
+    return table
 
 
-def _begins_with_text(file: "ParquetFile", name: str) -> bool:
+def _begins_with_blob(file: "ParquetFile", name: str) -> bool:
     """Look at a binary column's first cell, so that a column of pictures or waveforms need never be unpacked."""
-    try:
-        for batch in islice(file.iter_batches(1, columns=[name], use_threads=False), 1):
-            _to_scalar(batch.column(0)[0].as_py())
-    except ValueError:
-        return False
-    return True
+    batch = next(file.iter_batches(1, columns=[name], use_threads=False), None)
+    return batch is not None and len(batch.column(0)[0].as_py() or b"") > _LONGEST_NAME
 
 
 def _check_unpacked_size(file: "ParquetFile", columns: list[str], source: str) -> None:
