@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import stat
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -118,3 +120,20 @@ def test_a_command_loads_only_what_it_uses(command, needless, fitted, split, in_
     loaded = python("-c", program, *command.split(), cwd=tmp_path).splitlines()[-1].split()
     assert "pandas" in loaded
     assert needless.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize(("file", "status"), [("history.csv", 0), ("missing.csv", 2)])
+def test_the_quick_exit_keeps_the_status_the_output_and_libraries_exit_handlers(file, status, fleet, tmp_path):
+    fleet.to_frame().to_csv(tmp_path / "history.csv", index=False)
+    program = """
+import atexit
+from rul_agents import cli
+main = cli.main
+cli.main = lambda: (atexit.register(print, "tidied up", end=""), main())[1]
+cli.run_and_exit()
+"""
+    command, buffered = [sys.executable, "-c", program, "inspect", file], os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=buffered, capture_output=True, text=True)
+    assert done.returncode == status
+    assert done.stdout.endswith("tidied up")
+    assert ("sensor1" in done.stdout, "no such file" in done.stderr) == (status == 0, status == 2)

@@ -1,7 +1,5 @@
 """`python -m rul_agents` is the `rul` command."""
 
-import sys
+from rul_agents.cli import run_and_exit
 
-from rul_agents.cli import main
-
-sys.exit(main())
+run_and_exit()

@@ -4,12 +4,16 @@
 `searching`. Those import torch only when they need it, so that `rul --help` and `rul inspect` are quick.
 """
 
+import atexit
 import gc
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 from rul_agents.cli.parser import COMMANDS, parse
 from rul_predictors import DataWarning, InputError
@@ -25,6 +29,25 @@ _BROKEN_PIPE = 141
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
+def run_and_exit() -> NoReturn:
+    """Be the `rul` program: run this process's command, and end the process with its status."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = None
+
+    # Python would spend half a second taking torch's objects apart. Exit handlers run in reverse order, so those of the
+    # libraries that the command loads still run before this one.
+    @atexit.register
+    def skip_teardown() -> None:
+        if status is not None:
+            with suppress(OSError):  # `main` has reported any failure to write a result.
+                sys.stderr.flush()
+                sys.stdout.flush()
+            os._exit(status)
+
+    status = main()
+    sys.exit(status)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command.
 
@@ -34,8 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     Returns:
         The exit status: 0 for success, 1 if memory ran out, or 2 for bad input. Either is reported in one line.
     """
-    if arguments is None:  # The process is ours.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # On Windows, output to a file would be in the local code page.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -48,6 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             warnings.simplefilter("default", DataWarning)
             run(options)
+        sys.stdout.flush()
     except BrokenPipeError:  # As in `rul predict ... | head`.
         return _BROKEN_PIPE
     except (InputError, OSError) as error:

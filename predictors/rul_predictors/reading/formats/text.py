@@ -40,14 +40,16 @@ def decode(data: bytes, source: str, encoding: str | None, ledger: Ledger) -> by
     Raises:
         InputError: If it is in none of them.
     """
-    from bs4.dammit import UnicodeDammit
-
     if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
         return b""
     try:
         other = codecs.lookup(encoding or "cp1252").name
     except LookupError:
         raise InputError(f"encoding {encoding!r} is unknown; examples are gbk, shift_jis and cp1251") from None
+    if data.isascii() and b"\0" not in data:  # It is UTF-8 as it stands, which spares a slow import and two copies.
+        return data
+    from bs4.dammit import UnicodeDammit
+
     is_wide = other.startswith(("utf-16", "utf-32")) and b"\0" in data  # Such text can pass for UTF-8.
     order = [other] if is_wide else ["utf-8", other]
     decoded = UnicodeDammit(data, user_encodings=order)
