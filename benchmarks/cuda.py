@@ -1,5 +1,6 @@
 """Write the CUDA tables of docs/speed.md: `python benchmarks/cuda.py [PART ...]`. It needs a GPU."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -91,4 +92,6 @@ def cuda_paper() -> None:
 
 
 if __name__ == "__main__":
+    if not torch.cuda.is_available():
+        sys.exit("torch finds no CUDA device")
     main(cuda_jobs, cuda_paper)
