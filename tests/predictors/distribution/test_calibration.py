@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from sksurv.nonparametric import kaplan_meier_estimator
 
 from rul_predictors.distribution.calibration import Calibration, Estimates, Outcomes
 from rul_predictors.distribution.curves import Curves
@@ -43,10 +42,11 @@ def calibrated_figures(level, longest_watch, seed):
 
 
 def test_the_share_lost_is_kaplan_and_meiers():
+    oracle = pytest.importorskip("sksurv.nonparametric")  # It has no build for Python 3.15 yet.
     rng = np.random.default_rng(0)
     ages, failed = rng.uniform(10, 100, 80), rng.random(80) < 0.4
     follow_up = FollowUp.fit(np.ones(80), ages, failed)
-    times, still_watched = kaplan_meier_estimator(failed, ages, reverse=True)
+    times, still_watched = oracle.kaplan_meier_estimator(failed, ages, reverse=True)
     np.testing.assert_allclose([follow_up.ages, follow_up.share_lost], [times, 1 - still_watched], atol=1e-12)
 
 
