@@ -13,6 +13,8 @@ from rul_predictors.kernels.compiling import give_triton_a_folder
 BLOCK = 128  # The candidates of one job: one for each thread of a program's 4 warps.
 PROGRAMS = 2048  # Each program works through many jobs, which bounds the scratch memory.
 
+give_triton_a_folder()  # This module is imported only when the kernel is first needed.
+
 
 # Triton reads annotations as part of the kernel's signature, so only its own may appear here.
 @triton.jit
@@ -76,7 +78,6 @@ def scan(queries: Tensor, candidates: Tensor, weights: Tensor) -> Tensor:
     query_stride, candidate_stride, sensor_stride = weights.stride()
     programs = min(PROGRAMS, query_count * triton.cdiv(candidate_count, BLOCK))
     distances = queries.new_empty(query_count, candidate_count)
-    give_triton_a_folder()
     with torch.cuda.device_of(queries):
         _scan[(programs,)](
             queries=queries.transpose(1, 2).contiguous(),

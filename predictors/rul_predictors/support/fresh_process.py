@@ -18,7 +18,7 @@ from typing import IO, Any, cast
 
 import cloudpickle
 
-_A_MONTH = 30 * 24 * 3600  # seconds. Windows cannot wait much longer.
+_A_MONTH = 30 * 24 * 3600  # In seconds. It stands for no limit, and is within what Windows' timers accept.
 
 
 class FreshProcess:

@@ -26,7 +26,8 @@ _CHECK_VERSION = 1  # Raise it when the check or a part changes, so that machine
 _CHECK_TIMEOUT = 180  # seconds
 # A fault with these words may be gone next time, so it is not kept. A GPU that is nearly full gives the last two.
 _PASSING_TROUBLE = ("busy", "took too long", "status -9", "status -15", "NOT_INITIALIZED", "INTERNAL_ERROR")
-_LIFE_OF_A_FAULT = 24 * 3600  # seconds. Any other may be mended in a way that we cannot see.
+# Any other fault is kept for this many seconds. The GPU is then checked again, in case the machine has been mended.
+_LIFE_OF_A_FAULT = 24 * 3600
 
 
 class Verdict(NamedTuple):
@@ -72,7 +73,8 @@ def check_gpu(index: int) -> Verdict:
 
     in_callers_process = torch.cuda.is_initialized()  # A fault may then come from the caller's own settings.
     verdict = _run_check(index)
-    if all(_will_last(fault) and not in_callers_process for fault in verdict.faults.values()):
+    faults_will_last = not in_callers_process and all(map(_will_last, verdict.faults.values()))
+    if not verdict.faults or faults_will_last:
         with suppress(OSError):
             write_atomically(path, json.dumps(verdict._asdict()))
     return verdict

@@ -43,3 +43,12 @@ def repaired():
     machine = np.where(table["unit"] <= "P03", "A", "B")
     date = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.groupby(machine).cumcount(), "D")
     return pd.DataFrame({"machine": machine, "date": date, "temp": table["temp"], "vib": table["vib"]}), end
+
+
+@pytest.fixture
+def table():
+    rng, lives = np.random.default_rng(0), {"007": 31, "7": 25, "pump é": 40, "NA": 28}
+    frame = pd.DataFrame(
+        [(unit, n + 1) for unit, life in lives.items() for n in range(life)], columns=["unit", "cycle"]
+    )
+    return frame.assign(temp=rng.normal(1500, 9, len(frame)).round(3), vib=rng.normal(0, 1, len(frame)).round(4))

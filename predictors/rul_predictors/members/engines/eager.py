@@ -92,7 +92,8 @@ class EagerEngine(Engine):
     def running(self) -> Iterator[None]:
         """Seed dropout for a `with` block of training, for one thread at a time. On a CPU, use all allowed threads."""
         device = self.parameters[0].device
-        # Threads that start meanwhile inherit torch's count, and beside a GPU they must keep to one to repeat exactly.
+        # While a GPU trains, other threads fit the Gaussian process. They inherit torch's thread count, which changes
+        # how their sums round. So with a GPU it stays at 1, and the fit repeats exactly.
         threads = allowed_threads() if device.type == "cpu" else 1
         with seeded(self.seed, device), torch_threads(threads):
             yield

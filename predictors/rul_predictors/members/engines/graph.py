@@ -49,7 +49,8 @@ class GraphEngine(EagerEngine):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Take a stream for a `with` block of training. Afterwards, give back the stream and the graph's memory."""
-        with super().running(), matrix_precision(self._tf32):  # Other threads wait here, so they take no stream.
+        # `EagerEngine.running` lets in one thread at a time, so two threads never share out the streams at once.
+        with super().running(), matrix_precision(self._tf32):
             idle_streams = _idle_streams(self._device)
             self._stream = idle_streams.pop()
             callers_stream = torch.cuda.current_stream(self._device)

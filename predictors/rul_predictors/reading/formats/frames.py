@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
 _NUMBER_BYTES = 8
-_LONGEST_NAME = 256  # bytes
+_LONGEST_NAME = 256  # A binary cell with more bytes than this is taken for a picture or a waveform, not a name.
 _NOT_SCALARS = "it holds lists or raw bytes"
 
 
