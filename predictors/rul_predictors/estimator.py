@@ -3,6 +3,7 @@
 import inspect
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +16,7 @@ from rul_predictors.errors import DataWarning, InputError
 from rul_predictors.explanation import Explanation, explain
 from rul_predictors.fitting import fit_model
 from rul_predictors.fleets.fleet import Fleet
-from rul_predictors.fleets.lattice import check_point
+from rul_predictors.fleets.lattice import Point, check_point, check_points
 from rul_predictors.forecasts import forecast
 from rul_predictors.model import Model
 from rul_predictors.reading.loading import Data, load_fleet
@@ -42,8 +43,10 @@ class RULPredictor:
     Args:
         window: L, the length of the history that a network reads, in sampling steps. The default is a third to a
             half of the fleet's median life.
-        n_neighbors: M, the similar past windows that are found for each query. They count for more in the networks'
-            training, though not the trees'. The default is 150, or fewer in a small fleet.
+        n_neighbors: M, the similar past windows that are found for each unit. The networks' errors on them correct its
+            prediction. The default is 150, or fewer in a small fleet.
+        tuned_points: Further points (L, M), best first, as `rul_agents.tune` finds them. Each adds networks, trees on
+            its window and its own neighbours to the blend.
         network: What to train, trees included. A preset's name, a `Recipe`, or a factory for a network of your own,
             `(sensors, points, context) -> torch.nn.Module`.
         rul_cap: The longest RUL worth telling apart. The default is the fleet's: 125 for C-MAPSS, and otherwise none.
@@ -54,8 +57,9 @@ class RULPredictor:
         progress: Whether to show a progress bar on standard error.
 
     Attributes:
-        window_: After `fit` or `load`, the L that was used.
-        n_neighbors_: After `fit` or `load`, the M that was used.
+        window_: After `fit` or `load`, the L that was used, or the best tuned point's.
+        n_neighbors_: After `fit` or `load`, the M, likewise.
+        untuned_: After a `fit` with tuned points, the predictor that it would have given without. It is not saved.
 
     Example:
         >>> from rul_predictors import Recipe, RULPredictor, simulate_fleet
@@ -79,6 +83,7 @@ class RULPredictor:
         window: int | None = None,
         n_neighbors: int | None = None,
         *,
+        tuned_points: Sequence[Point] = (),
         network: str | Recipe | NetworkFactory = "hybrid",
         rul_cap: float | None = None,
         level: float = 0.9,
@@ -88,6 +93,7 @@ class RULPredictor:
     ) -> None:
         self.window = window
         self.n_neighbors = n_neighbors
+        self.tuned_points = tuned_points
         self.network = network
         self.rul_cap = rul_cap
         self.level = level
@@ -145,13 +151,14 @@ class RULPredictor:
         level = check_level(self.level)
 
         fleet = load_fleet(data)
-        window, n_neighbors = check_point(fleet, self.window, self.n_neighbors)
+        point = check_point(fleet, self.window, self.n_neighbors)
+        tuned_points = check_points(fleet, self.tuned_points)
         in_service = None if for_units is None else load_fleet(for_units, split="test", like=fleet.schema).current()
-        model = fit_model(
+        untuned, tuned = fit_model(
             fleet,
             recipe,
-            window=window,
-            n_neighbors=n_neighbors,
+            point=point,
+            tuned_points=tuned_points,
             rul_cap=rul_cap or fleet.rul_cap,
             level=level,
             seed=seed,
@@ -160,7 +167,11 @@ class RULPredictor:
             start_from=start_from,
             progress=self.progress,
         )
-        self._set_model(model)
+        self._set_model(tuned or untuned)
+        vars(self).pop("untuned_", None)
+        if tuned is not None:
+            self.untuned_ = type(self)(**self.get_params()).set_params(tuned_points=())
+            self.untuned_._set_model(untuned)
         return self
 
     def _set_model(self, model: Model) -> None:
@@ -356,8 +367,9 @@ class RULPredictor:
         """
         model = load_model(Path(path), network)
         predictor = cls(
-            window=model.window,
-            n_neighbors=model.n_neighbors,
+            window=model.point[0],
+            n_neighbors=model.point[1],
+            tuned_points=model.tuned_points,
             network=model.recipe,
             rul_cap=model.rul_cap,
             level=model.level,

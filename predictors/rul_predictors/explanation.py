@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from rul_predictors import kernels
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.members.training_set import MAX_CANDIDATES
 from rul_predictors.model import Model
-from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
+from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.windows import BINS_PER_POINT, cut_windows
-from rul_predictors.similarity.attention import sensor_keys, sensor_weights
-from rul_predictors.similarity.retrieval import UnitWindows, find_neighbors
+from rul_predictors.similarity.attention import sensor_weights
+from rul_predictors.similarity.retrieval import Segments, find_neighbors
 from rul_predictors.support.indexing import spread_evenly
 from rul_predictors.support.runtime import isolated
 
 if TYPE_CHECKING:
     from rul_predictors.plotting import Picture
+
+_LEAST_SHARE = 1e-6  # The farthest neighbour only sets the others' weights, and has less than this itself.
+_SMOOTHING = 0.06  # A curve is drawn as a moving average over this share of its rows.
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,13 @@ class Explanation:
         unit: The unit's name.
         neighbors: One row for each segment, nearest first: its `unit`, the `time` at which it ends, how long that unit
             `lasted` from then on, whether it then `failed` or is still running, and its Attention-DTW `distance`.
-            Times are in the fleet's unit of time.
+            `weight` is the share that its machine's segments had in correcting the prediction, or 0 in a model that
+            makes no correction. Times are in the fleet's unit of time.
         weights: Each sensor's share of the distance (Eq. 21), averaged over the segments, by the sensor's name.
+        courses: For each segment, its unit's scaled readings from the segment's start to the end of that life, with a
+            column for each sensor. The index is the time from the segment's end, in the fleet's unit of time.
+        own_course: The unit's own latest window, in the same form.
+        time_unit: The fleet's unit of time.
         window: The unit's own scaled window. Shape (points, sensors).
         segments: The neighbours' windows. Shape (neighbors, points, sensors).
         readings: The scaled readings that `window` was made from, with one column for each sensor. The index is the
@@ -43,6 +50,9 @@ class Explanation:
     unit: str
     neighbors: pd.DataFrame
     weights: pd.Series
+    courses: list[pd.DataFrame]
+    own_course: pd.DataFrame
+    time_unit: str
     window: np.ndarray
     segments: np.ndarray
     readings: pd.DataFrame
@@ -50,7 +60,7 @@ class Explanation:
     smoothed: bool
 
     def plot(self, sensors: int = 3) -> "Picture":
-        """Draw the sensor weights, and the neighbours' curves warped onto the unit's own.
+        """Draw the sensor weights, and the unit's latest window among its neighbours, which run on to their ends.
 
         Args:
             sensors: How many of the weightiest sensors to draw curves for.
@@ -64,13 +74,15 @@ class Explanation:
         figure, (weights_axis, *curve_axes) = new_figure(1 + len(weightiest))
         draw_weights(weights_axis, self.weights)
         for axis, sensor in zip(curve_axes, weightiest, strict=True):
-            own_curve = self.window[:, sensor]
-            for curve, neighbor in zip(self.segments[:, :, sensor], self.neighbors.itertuples(), strict=True):
+            for course, neighbor in zip(self.courses, self.neighbors.itertuples(), strict=True):
                 at_least = "" if neighbor.failed else "≥ "
-                label = f"unit {neighbor.unit}: {at_least}{neighbor.lasted:.4g} left"
-                axis.plot(_warp_onto(own_curve, curve), linewidth=1, label=literal(label))
-            axis.plot(own_curve, "k", linewidth=2.5, label=literal(f"unit {self.unit}, now"))
-            axis.set(title=literal(self.weights.index[sensor]), xlabel="point in the window", ylabel="scaled value")
+                label = literal(f"unit {neighbor.unit}: {at_least}{neighbor.lasted:.4g} left")
+                end_mark = "x" if neighbor.failed else ">"
+                axis.plot(_smoothed(course, sensor), linewidth=1, marker=end_mark, markevery=[-1], label=label)
+            axis.plot(_smoothed(self.own_course, sensor), "k", linewidth=2.5, label=literal(f"unit {self.unit}, now"))
+            axis.axvline(0, color="0.7", linewidth=0.8)
+            time_label = literal(f"time from now ({self.time_unit})")
+            axis.set(title=literal(self.weights.index[sensor]), xlabel=time_label, ylabel="scaled value")
         lines, labels = curve_axes[0].get_legend_handles_labels()
         figure.legend(lines, labels, loc="outside right center", frameon=False)
         return figure
@@ -100,19 +112,18 @@ class Explanation:
         return np.argsort(-self.weights.to_numpy(), kind="stable")[:count]
 
 
-def _warp_onto(own_curve: np.ndarray, other_curve: np.ndarray) -> np.ndarray:
-    """Return, for each point of one curve, the mean of the other curve's points that DTW pairs with it."""
-    own_points, other_points = kernels.warping_path(own_curve.astype(float), other_curve.astype(float)).T
-    return np.bincount(own_points, weights=other_curve[other_points]) / np.bincount(own_points)
+def _smoothed(course: pd.DataFrame, sensor: int) -> pd.Series:
+    span = max(1, round(_SMOOTHING * len(course)))
+    return course.iloc[:, sensor].rolling(span, center=True, min_periods=1).mean()
 
 
 def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
-    """Search a model's training histories for segments like a unit's latest window.
+    """Show the neighbours that corrected a unit's prediction, or in a model that makes no correction, the nearest.
 
     Args:
         model: The fitted model.
         one_unit: A fleet that holds only that unit.
-        count: How many segments, each from a different training machine.
+        count: The most segments to show, each from a different training machine.
 
     Returns:
         The explanation.
@@ -122,49 +133,71 @@ def explain(model: Model, one_unit: Fleet, count: int) -> Explanation:
     """
     if count < 1:
         raise InputError(f"count must be at least 1; got {count}")
-    settings = model.ensemble.input_settings
+    ensemble = model.ensemble
+    settings = ensemble.input_settings
     with isolated():
-        scaled = model.scale(one_unit)
-        past = model.scaled_histories()
-        groups = model.histories.groups
-        duplicates = duplicate_units(past, scaled, scaled.last_rows)
-        query = UnitWindows(
-            windows=cut_windows(scaled, scaled.last_rows, model.window, settings).windows,
-            units=np.where(duplicates >= 0, groups[duplicates], duplicates),  # It must not find its own machine.
-        )
-        candidate_rows = spread_evenly(np.arange(len(model.histories.time)), MAX_CANDIDATES)
-        candidates = UnitWindows(
-            windows=cut_windows(past, candidate_rows, model.window, settings).windows,
-            units=groups[past.unit_of_row[candidate_rows]],
-        )
-        nearest, distances = _nearest_of_each_unit(query, candidates, model, count)
-        segments = candidates.windows[nearest]
-        weights = sensor_weights(sensor_keys(query.windows, model.attention), sensor_keys(segments, model.attention))
+        scaled, past = model.scale(one_unit), model.scaled_histories()
+        own_group = ensemble.groups_of(scaled, scaled.last_rows)  # It must not find its own machine.
+        query = ensemble.matcher.describe(scaled, scaled.last_rows, model.window, own_group)
+        rows, candidates = _candidates(model, past)
+        shares = np.zeros(len(rows))
+        for neighborhood in ensemble.neighborhoods:
+            used = neighborhood.neighbors(ensemble.matcher, scaled, scaled.last_rows, own_group)
+            shares += np.bincount(used.indices[0], used.weights()[0], len(rows)) / len(ensemble.neighborhoods)
+        nearest, distances = _nearest_of_each_machine(query, candidates, shares, count)
+        weights = np.zeros(scaled.n_sensors)
+        weights[ensemble.matcher.sensors] = sensor_weights(query.keys, candidates.keys[nearest]).mean(dim=0).tolist()
+        window = cut_windows(scaled, scaled.last_rows, model.window, settings).windows[0].cpu().numpy()
+        segments = cut_windows(past, rows[nearest], model.window, settings).windows.cpu().numpy()
 
-    window = query.windows[0].cpu().numpy()
+    neighbors = _describe(model, rows[nearest], past.unit_of_row[rows[nearest]], distances)
+    neighbors["weight"] = np.bincount(candidates.groups, shares)[candidates.groups[nearest]]
     readings = _latest_readings(scaled, model)
     return Explanation(
         unit=one_unit.units[0],
-        neighbors=_describe(model, candidate_rows[nearest], past.unit_of_row[candidate_rows[nearest]], distances),
-        weights=pd.Series(weights.mean(dim=0).cpu().numpy(), index=model.scaler.sensors, name="weight"),
+        neighbors=neighbors,
+        weights=pd.Series(weights, index=model.scaler.sensors, name="weight"),
+        courses=[_course(past, row, model) for row in rows[nearest]],
+        own_course=_course(scaled, scaled.last_rows[0], model),
+        time_unit=one_unit.time_unit,
         window=window,
-        segments=segments.cpu().numpy(),
+        segments=segments,
         readings=readings,
         point_ages=_point_ages(last_age=readings.index[-1], window=model.window, points=len(window)),
         smoothed=settings.smooth,
     )
 
 
-def _nearest_of_each_unit(
-    query: UnitWindows, candidates: UnitWindows, model: Model, count: int
+def _candidates(model: Model, past: ScaledFleet) -> tuple[np.ndarray, Segments]:
+    """Return the training rows that can be neighbours at the model's L, and their segments."""
+    if model.ensemble.neighborhoods:
+        best = model.ensemble.neighborhoods[0]
+        return best.rows, best.candidates(model.device)
+    rows = spread_evenly(np.arange(len(model.histories.time)), MAX_CANDIDATES)
+    groups = model.histories.groups[past.unit_of_row[rows]]
+    return rows, model.ensemble.matcher.describe(past, rows, model.window, groups)
+
+
+def _nearest_of_each_machine(
+    query: Segments, candidates: Segments, shares: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and distances of the `count` nearest candidates, with no two from the same machine."""
-    ranking = find_neighbors(query, candidates, model.attention, count=len(candidates.units))
-    positions = ranking.indices[ranking.found]
-    distances = ranking.distances[ranking.found]
-    _, best_rank_of_unit = np.unique(candidates.units[positions], return_index=True)
-    ranks = np.sort(best_rank_of_unit)[:count]
+    """Return the positions and distances of the nearest candidates that had a share, or of any if none had one."""
+    ranking = find_neighbors(query, candidates, count=len(candidates.groups))
+    eligible = ranking.found & ((shares[ranking.indices] > _LEAST_SHARE) | (not shares.any()))
+    positions, distances = ranking.indices[eligible], ranking.distances[eligible]
+    _, best_rank_of_machine = np.unique(candidates.groups[positions], return_index=True)
+    ranks = np.sort(best_rank_of_machine)[:count]
     return positions[ranks], distances[ranks]
+
+
+def _course(scaled: ScaledFleet, row: int, model: Model) -> pd.DataFrame:
+    """Return a unit's readings from one window before a row to its last, by the time from that row."""
+    unit = scaled.unit_of_row[row]
+    rows = np.arange(scaled.offsets[unit], scaled.offsets[unit + 1])
+    steps_from_row = scaled.ages_at(rows) - scaled.ages_at(np.array([row]))
+    shown = steps_from_row > -model.window
+    values = scaled.values[rows[shown]].cpu().numpy()
+    return pd.DataFrame(values, index=steps_from_row[shown] * model.scaler.step, columns=model.scaler.sensors)
 
 
 def _describe(model: Model, rows: np.ndarray, units: np.ndarray, distances: np.ndarray) -> pd.DataFrame:

@@ -11,9 +11,9 @@ from rul_predictors.ensemble.life import LifeModel
 from rul_predictors.ensemble.networks import Pretrained
 from rul_predictors.ensemble.reserve import Reserve
 from rul_predictors.ensemble.sample import Sample
-from rul_predictors.ensemble.training import train_ensemble
+from rul_predictors.ensemble.training import EnsembleTrainer, Trained
 from rul_predictors.fleets.fleet import Fleet
-from rul_predictors.members.personalisation import row_weights
+from rul_predictors.fleets.lattice import Point
 from rul_predictors.members.training_set import TrainingSet
 from rul_predictors.model import Model, TrainingHistories
 from rul_predictors.settings import EnsembleSettings, Recipe, TrainingSetSettings
@@ -28,8 +28,8 @@ def fit_model(
     fleet: Fleet,
     recipe: Recipe,
     *,
-    window: int,
-    n_neighbors: int,
+    point: Point,
+    tuned_points: tuple[Point, ...],
     rul_cap: float | None,
     level: float,
     seed: int,
@@ -37,14 +37,14 @@ def fit_model(
     in_service: Fleet | None,
     start_from: Model | None,
     progress: bool,
-) -> Model:
+) -> tuple[Model, Model | None]:
     """Prepare the training units, train the ensemble and the reserve, and calibrate their survival curves.
 
     Args:
         fleet: The training units.
         recipe: The settings.
-        window: L, in sampling steps.
-        n_neighbors: M.
+        point: (L, M), with L in sampling steps.
+        tuned_points: Further points whose members are to join, best first.
         rul_cap: The longest RUL worth telling apart, in the fleet's unit of time, or None.
         level: The share of true values that the intervals should cover.
         seed: Picks the folds, the first weights and the batches.
@@ -54,48 +54,57 @@ def fit_model(
         progress: Whether to show a progress bar on standard error.
 
     Returns:
-        The model.
+        The model with no tuned points, and then the one with them, if there are any. They share their common members.
+
+    Raises:
+        InputError: If fewer than 3 units have failed.
     """
     settings = recipe.settings_for(EnsembleSettings)
+    fleet.check_enough_failures()
     with isolated():
         training_set = TrainingSet(fleet, recipe.settings_for(TrainingSetSettings), rul_cap, device, seed)
         scaler, readings, scaled = training_set.scaler, training_set.readings, training_set.scaled
-        sample = Sample.draw(training_set, settings)
+        sample = Sample.draw(training_set, settings.folds, settings.trained_folds)
         labels = Labels.complete(training_set, sample)
 
         queries = _scale_in_service(in_service, training_set)
-        weights = row_weights(training_set, window, n_neighbors, settings.background, queries)
-        ensemble, outputs = train_ensemble(labels, sample, settings, window, weights, _pretrained(start_from), progress)
+        trainer = EnsembleTrainer(labels, sample, settings, queries, _pretrained(start_from))
+        untuned, tuned = trainer.train(point, tuned_points, progress)
         reserve = Reserve.fit(labels, sample)
-
         follow_up = _follow_up(training_set)
-        calibrated, held_out = calibrate(ensemble, outputs, labels, sample, follow_up)
-        life = LifeModel(
-            calibration=calibrated.calibration,
-            follow_up=follow_up,
-            wear_limits=calibrated.wear_limits,
-            reserve=reserve,
-            hidden_start=HiddenStart.fit(training_set, sample),
-            experience=Experience.fit(readings, scaled, sample.rows, sample.folds),
-        )
-        return Model(
-            recipe=recipe,
-            window=window,
-            n_neighbors=n_neighbors,
-            rul_cap=float(rul_cap) if rul_cap and np.isfinite(rul_cap) else None,
-            level=level,
-            seed=seed,
-            device=device,
-            schema=fleet.schema,
-            scaler=scaler,
-            norms=LogNorms.fit(fleet, scaler, readings, scaled),
-            attention=training_set.attention,  # If no neighbours were sought above, this is what trains it.
-            ensemble=calibrated.ensemble,
-            life=life,
-            histories=_training_histories(training_set),
-            validation=validation_figures(held_out, sample, level, training_set.cap, scaler.step),
-            out_of_fold=held_out,
-        )
+        hidden_start = HiddenStart.fit(training_set, sample)
+        experience = Experience.fit(readings, scaled, sample.rows, sample.folds)
+        norms = LogNorms.fit(fleet, scaler, readings, scaled)
+
+        def finish(trained: Trained, own_tuned_points: tuple[Point, ...]) -> Model:
+            calibrated, held_out = calibrate(trained.ensemble, trained.out_of_fold, labels, sample, follow_up)
+            life = LifeModel(
+                calibration=calibrated.calibration,
+                follow_up=follow_up,
+                wear_limits=calibrated.wear_limits,
+                reserve=reserve,
+                hidden_start=hidden_start,
+                experience=experience,
+            )
+            return Model(
+                recipe=recipe,
+                point=point,
+                tuned_points=own_tuned_points,
+                rul_cap=float(rul_cap) if rul_cap and np.isfinite(rul_cap) else None,
+                level=level,
+                seed=seed,
+                device=device,
+                schema=fleet.schema,
+                scaler=scaler,
+                norms=norms,
+                ensemble=calibrated.ensemble,
+                life=life,
+                histories=_training_histories(training_set),
+                validation=validation_figures(held_out, sample, level, training_set.cap, scaler.step),
+                out_of_fold=held_out,
+            )
+
+        return finish(untuned, ()), None if tuned is None else finish(tuned, tuned_points)
 
 
 def _scale_in_service(in_service: Fleet | None, training_set: TrainingSet) -> ScaledFleet | None:

@@ -78,7 +78,7 @@ def _examples(windows: Tensor) -> Examples:
     nothing = windows[:, 0, :0]
     inputs = Inputs(windows, age=windows[:, 0, :2], baseline=nothing, attributes=nothing, summaries=nothing)
     labels = windows[:, -1, 0] + 2
-    return Examples(inputs, labels, censored=torch.zeros_like(labels), sensor_noise=np.ones(windows.shape[2]))
+    return Examples(inputs, labels, sensor_noise=np.ones(windows.shape[2]))
 
 
 def _check_agreement(found: np.ndarray, expected: np.ndarray, tolerance: float) -> None:

@@ -18,7 +18,8 @@ def upgrade_from_1(manifest: Json, tensors: dict[str, Tensor]) -> None:
     """Fill in what format 1 did not store, so that a sound log gets the figures that it always did.
 
     Such a model is a special case of today's. It has no attributes or events, and each machine had one life. Its
-    networks read no summaries, and count as much as its trees. It has no Gaussian process, and no survival curve.
+    networks read no summaries, and count as much as its trees. It has no Gaussian process, no correction by
+    neighbours and no survival curve.
 
     Args:
         manifest: It is changed in place.
@@ -74,11 +75,13 @@ def _add_to_scaler(manifest: Json, tensors: dict[str, Tensor]) -> None:
 
 
 def _add_to_ensemble(manifest: Json) -> None:
-    manifest["recipe"] |= {"summaries": False, "betas": USUAL_BETAS}
+    manifest["recipe"] |= {"summaries": False, "betas": USUAL_BETAS, "matching": "full"}
+    manifest |= {"tuned_points": [], "window_forests": [], "neighborhoods": []}
+    manifest["matched_sensors"] = list(range(len(manifest["scaler"]["sensors"])))
     for member in manifest["members"]:
         member["summaries"] = False
     manifest["target"]["head_start"] = _HEAD_START_OF_1 * manifest["scaler"]["life"]
-    manifest["blend"] = [1.0, 0.0, 0.0]
+    manifest["blend"] = [1.0, 0, 0, 0, 0]
     if manifest["recipe"]["trees"]:
         manifest["forest"] = {}
-        manifest["blend"] = [0.5, 0.5, 0.0]
+        manifest["blend"] = [0.5, 0.5, 0, 0, 0]

@@ -14,12 +14,12 @@ from rul_predictors.ensemble.life import Cases, LifeModel
 from rul_predictors.ensemble.prediction import Ensemble
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
+from rul_predictors.fleets.lattice import Point
 from rul_predictors.fleets.schema import Schema
 from rul_predictors.settings import Recipe
 from rul_predictors.signals.faults import LogNorms
-from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
+from rul_predictors.signals.scaled import ScaledFleet
 from rul_predictors.signals.scaling import Scaler
-from rul_predictors.similarity.attention import SensorAttention
 from rul_predictors.statuses import find_doubts
 from rul_predictors.support.runtime import in_threads, isolated
 
@@ -88,8 +88,8 @@ class Model:
 
     Attributes:
         recipe: The settings that it was fitted with.
-        window: L, in sampling steps.
-        n_neighbors: M.
+        point: The (L, M) that it was fitted at, with L in sampling steps.
+        tuned_points: The further points whose members joined it, best first.
         rul_cap: The longest RUL that it tells apart, in the fleet's unit of time, or None.
         level: The share of true values that its intervals should cover.
         seed: The seed of the fit.
@@ -97,8 +97,7 @@ class Model:
         schema: How the training table was read, so that later tables are read alike.
         scaler: The scaling of sensors and time.
         norms: What the training logs were like, so that a faulty one can be told.
-        attention: The sensor weights of Attention-DTW, or None for equal ones.
-        ensemble: The networks, the trees and the Gaussian process.
+        ensemble: The networks, the trees, the Gaussian process and the neighbours.
         life: What turns their estimates into survival curves. A model of format 1 has only intervals in its place.
         histories: The training units.
         validation: The `rmse`, `mae`, `r2` and interval `width` on held-out training units, running ones too.
@@ -106,8 +105,8 @@ class Model:
     """
 
     recipe: Recipe
-    window: int
-    n_neighbors: int
+    point: Point
+    tuned_points: tuple[Point, ...]
     rul_cap: float | None
     level: float
     seed: int
@@ -115,12 +114,21 @@ class Model:
     schema: Schema
     scaler: Scaler
     norms: LogNorms
-    attention: SensorAttention | None
     ensemble: Ensemble
     life: LifeModel | StoredIntervals
     histories: TrainingHistories
     validation: dict[str, float]
     out_of_fold: HeldOut | None
+
+    @property
+    def window(self) -> int:
+        """L, in sampling steps: the best tuned point's, if there is one."""
+        return (*self.tuned_points, self.point)[0][0]
+
+    @property
+    def n_neighbors(self) -> int:
+        """M, likewise."""
+        return (*self.tuned_points, self.point)[0][1]
 
     def to(self, device: torch.device) -> Self:
         """Move the networks.
@@ -133,8 +141,8 @@ class Model:
         """
         for member in self.ensemble.members:
             member.network.to(device)
-        if self.attention is not None:
-            self.attention.to(device)
+        if attention := self.ensemble.matcher.attention:
+            attention.to(device)
         return replace(self, device=device)
 
     def scale(self, fleet: Fleet) -> ScaledFleet:
@@ -168,8 +176,7 @@ class Model:
         Returns:
             How many have the same readings as a training unit.
         """
-        duplicates = duplicate_units(self.scaled_histories(), self.scale(fleet), fleet.last_rows)
-        return int(np.count_nonzero(duplicates >= 0))
+        return int(np.count_nonzero(self.ensemble.groups_of(self.scale(fleet), fleet.last_rows) >= 0))
 
     def predict(
         self, fleet: Fleet, rows: np.ndarray, level: float | None = None, times: np.ndarray | None = None

@@ -23,16 +23,20 @@ from rul_predictors.fleets.schema import Schema
 from rul_predictors.members.forest import Forest
 from rul_predictors.members.hazard import Hazard
 from rul_predictors.members.networks.build import build_network
+from rul_predictors.members.personalisation import Neighborhood
 from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
+from rul_predictors.members.window_forest import WindowForest
 from rul_predictors.migrations import upgrade_from_1
 from rul_predictors.model import Model, TrainingHistories
 from rul_predictors.settings import Architecture, DualAttentionSize, HybridSize, InputSettings, NetworkFactory, Recipe
 from rul_predictors.signals.faults import LogNorms
+from rul_predictors.signals.scaled import KnownUnits
 from rul_predictors.signals.scaling import Scaler
 from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.signals.windows import input_shape
 from rul_predictors.similarity.attention import SensorAttention
+from rul_predictors.similarity.matching import Matcher
 from rul_predictors.support.devices import CPU
 from rul_predictors.support.memory import is_out_of_memory
 from rul_predictors.support.model_folder import Json, read_model_files, write_model_files
@@ -94,8 +98,9 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
     architecture = recipe.pop("architecture")
     manifest: Json = {
         "format_version": FORMAT_VERSION,
-        "window": model.window,
-        "n_neighbors": model.n_neighbors,
+        "window": model.point[0],
+        "n_neighbors": model.point[1],
+        "tuned_points": model.tuned_points,
         "rul_cap": model.rul_cap,
         "level": model.level,
         "seed": model.seed,
@@ -108,6 +113,7 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
             for own in ensemble.members
         ],
         "blend": ensemble.blend.tolist(),
+        "matched_sensors": ensemble.matcher.sensors.tolist(),
     }
     parts = {
         "scaler": model.scaler,
@@ -125,10 +131,13 @@ def _take_apart(model: Model) -> tuple[Json, dict[str, Tensor]]:
     for name, part in parts.items():
         if part is not None:
             manifest[name] = _pack(part, name, tensors)
+    lists: dict[str, list[Any]] = {"window_forests": ensemble.window_forests, "neighborhoods": ensemble.neighborhoods}
+    for name, items in lists.items():
+        manifest[name] = [_pack(item, f"{name}/{n}", tensors) for n, item in enumerate(items)]
 
     modules: dict[str, nn.Module] = {str(n): member.network for n, member in enumerate(ensemble.members)}
-    if model.attention is not None:
-        modules["attention"] = model.attention
+    if ensemble.matcher.attention is not None:
+        modules["attention"] = ensemble.matcher.attention
     for owner, module in modules.items():
         for name, weight in module.state_dict().items():
             tensors[f"{owner}/{name}"] = weight
@@ -192,6 +201,9 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) ->
     def optional_part[Part](kind: type[Part], name: str) -> Part | None:
         return part(kind, name) if name in manifest else None
 
+    def parts[Part](kind: type[Part], name: str) -> list[Part]:
+        return [_unpack(kind, plain, f"{name}/{n}", tensors) for n, plain in enumerate(manifest[name])]
+
     scaler = part(Scaler, "scaler")
     n_sensors = len(scaler.sensors)
     summary_scaling = optional_part(SummaryScaling, "summary_scaling")
@@ -213,27 +225,34 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) ->
             held_out_fold=entry["fold"],
         )
         members.append(member)
-    ensemble = Ensemble(
-        members=members,
-        forest=optional_part(Forest, "forest"),
-        process=optional_part(Process, "process"),
-        hazard=optional_part(Hazard, "hazard"),
-        blend=np.array(manifest["blend"]),
-        summary_scaling=summary_scaling,
-        input_settings=input_settings,
-        target=part(Target, "target"),
-        cap=scaler.cap_in_steps(manifest["rul_cap"]),
-    )
 
     attention = None
     if attention_weights := _tensors_of("attention", tensors):
         attention = SensorAttention(n_sensors).requires_grad_(False)
         attention.load_state_dict(attention_weights)
 
+    histories = part(TrainingHistories, "library")
+    ensemble = Ensemble(
+        members=members,
+        forest=optional_part(Forest, "forest"),
+        process=optional_part(Process, "process"),
+        hazard=optional_part(Hazard, "hazard"),
+        window_forests=parts(WindowForest, "window_forests"),
+        neighborhoods=parts(Neighborhood, "neighborhoods"),
+        blend=np.array(manifest["blend"]),
+        summary_scaling=summary_scaling,
+        matcher=Matcher(
+            input_settings, attention, np.array(manifest["matched_sensors"]), brief=bool(manifest["neighborhoods"])
+        ),
+        known=KnownUnits(histories.values, histories.offsets, histories.groups),
+        target=part(Target, "target"),
+        cap=scaler.cap_in_steps(manifest["rul_cap"]),
+    )
+
     return Model(
         recipe=recipe,
-        window=manifest["window"],
-        n_neighbors=manifest["n_neighbors"],
+        point=(manifest["window"], manifest["n_neighbors"]),
+        tuned_points=tuple((window, n_neighbors) for window, n_neighbors in manifest["tuned_points"]),
         rul_cap=manifest["rul_cap"],
         level=manifest["level"],
         seed=manifest["seed"],
@@ -241,10 +260,9 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) ->
         schema=Schema(**_lists_to_tuples(manifest["schema"])),
         scaler=scaler,
         norms=part(LogNorms, "norms"),
-        attention=attention,
         ensemble=ensemble,
         life=optional_part(LifeModel, "life") or part(StoredIntervals, "intervals"),
-        histories=part(TrainingHistories, "library"),
+        histories=histories,
         validation=manifest["validation"],
         out_of_fold=optional_part(HeldOut, "out_of_fold"),
     )

@@ -15,12 +15,15 @@ class Evaluation:
         aic: Akaike's information criterion (Eq. 28), which grows with L, M and the error. Lower is better.
         dtw_similarity: How alike the queries and their neighbours are, from above 0 up to 1 for exact matches.
         diverged: Whether training diverged. If so, `mse` is that of always predicting 0.
+        score: The mean Score of a validation case (Eq. 35), which punishes a late prediction more than an early one. 0
+            is best. Errors count in sampling steps. An objective of your own may leave it out.
     """
 
     mse: float
     aic: float
     dtw_similarity: float
     diverged: bool = False
+    score: float | None = None
 
 
 def aic(n_parameters: int, n_sensors: int, window: int, n_neighbors: int, mse: float) -> float:

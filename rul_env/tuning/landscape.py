@@ -103,7 +103,8 @@ class Landscape:
             _squash(ratios.aic, _AIC_SHARPNESS),
             _squash(ratios.similarity, _SIMILARITY_SHARPNESS),
         )
-        info = {"window": window, "n_neighbors": n_neighbors, **vars(evaluation), "reward_base": base_reward}
+        measures = {name: value for name, value in vars(evaluation).items() if value is not None}
+        info = {"window": window, "n_neighbors": n_neighbors, **measures, "reward_base": base_reward}
         return ScoredPoint(evaluation=evaluation, ratios=ratios, observed=observed, base_reward=base_reward, info=info)
 
 

@@ -27,8 +27,13 @@ from rul_predictors.support import (
 )
 from rul_predictors.validation import ValidationResult, Validator, describe_arithmetic
 
-ALGORITHM_VERSION = 2  # Raise it whenever an evaluation's value changes. A test holds the current values.
+ALGORITHM_VERSION = 3  # Raise it whenever an evaluation's value changes. A test holds the current values.
 _KINDS_OF_DEVICE = ("cpu", "cuda")
+# The fields of a recipe that an evaluation of release 0.1.0 depended on.
+_FIELDS_OF_FORMAT_1 = {
+    "architecture", "scaling", "by_condition", "points", "smooth", "age", "baseline", "neighbors", "noise",
+    "baseline_noise", "quick_batches", "quick_rate", "batch_size", "learning_rate", "weight_decay", "schedule",
+}  # fmt: skip
 _STORE_FILE = "evaluations.sqlite"
 
 
@@ -180,7 +185,7 @@ class Objective:
     @cached_property
     def settings_key(self) -> str:
         """A hash of the data and settings that an evaluation depends on, apart from L and M, on any machine."""
-        return _hash(ALGORITHM_VERSION, *self._settings())
+        return _hash(ALGORITHM_VERSION, *self._settings(self.recipe.fields_read_by(StepSettings)))
 
     @property
     def key(self) -> str:
@@ -190,11 +195,11 @@ class Objective:
     @property
     def keys_of_format_1(self) -> list[str]:
         """The keys that release 0.1.0 gave this objective, on a CPU and on a GPU."""
-        return [_hash(1, "0.1.0", *self._settings(), kind_of_device) for kind_of_device in _KINDS_OF_DEVICE]
+        recipe = {name: value for name, value in vars(self.recipe).items() if name in _FIELDS_OF_FORMAT_1}
+        return [_hash(1, "0.1.0", *self._settings(recipe), kind_of_device) for kind_of_device in _KINDS_OF_DEVICE]
 
-    def _settings(self) -> tuple[object, ...]:
-        seeds = self.training_seed, self.split_seed
-        return self.fleet.fingerprint, self.recipe.fields_read_by(StepSettings), self.rul_cap, seeds
+    def _settings(self, recipe: dict[str, object]) -> tuple[object, ...]:
+        return self.fleet.fingerprint, recipe, self.rul_cap, (self.training_seed, self.split_seed)
 
     def _adopted_key(self, kind_of_device: str) -> str:
         return _hash(self.settings_key, "adopted", kind_of_device)
@@ -219,14 +224,18 @@ class Objective:
             self.known |= self._run_store.read(self.settings_key)
 
     def take_over(self, folder: Path, old_key: str) -> None:
-        """Count an older release's evaluations as this objective's own, in one run's store alone.
+        """Count an older release's evaluations as this objective's own, in one run's store, if they cover the lattice.
+
+        They measured other members, so they cannot be compared with new ones. Those of part of the lattice go unused.
 
         Args:
             folder: As for `add_store`.
             old_key: The key that they are stored under. They stay there too.
         """
         store = Store(folder / _STORE_FILE)
-        store.write(self.settings_key, store.read(old_key))
+        evaluations = store.read(old_key)
+        if evaluations.keys() >= set(self.lattice.points):
+            store.write(self.settings_key, evaluations)
 
     def recall(self) -> dict[Point, Evaluation]:
         """Read what the shared store holds into `known`.
@@ -292,6 +301,7 @@ def _to_evaluation(result: ValidationResult, window: int, n_neighbors: int) -> E
         aic=aic(result.n_parameters, result.n_sensors, window, n_neighbors, result.mse),
         dtw_similarity=1 / (1 + result.mean_distance),
         diverged=result.diverged,
+        score=result.score,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rul_predictors.distribution.calibration import Calibration, Estimates, Outcomes
 from rul_predictors.distribution.curves import Curves
 from rul_predictors.distribution.follow_up import FollowUp
-from rul_predictors.ensemble.blending import fit_blend
+from rul_predictors.ensemble.blending import NETWORKS, fit_blend
 from rul_predictors.ensemble.labels import Labels
 from rul_predictors.ensemble.prediction import Ensemble, Outputs
 from rul_predictors.ensemble.sample import Sample
@@ -86,10 +86,10 @@ def calibrate(
             kept = is_trained
 
         n_failed = len(np.unique(sample.units[kept & sample.outcomes.failed]))
-        blended = ensemble
-        if ensemble.forest is not None:
-            blend = fit_blend(outputs.by_kind[kept], encoded[kept], sample.ages[kept], labels.target, n_failed)
-            blended = replace(ensemble, blend=blend)
+        blend = fit_blend(
+            outputs.by_kind[kept], encoded[kept], sample.ages[kept], labels.target, n_failed, ensemble.kinds
+        )
+        blended = replace(ensemble, blend=blend)
         wear_limits = crossings.limits(kept_units)
         ceilings = wear_limits.ceiling(training_set.readings, training_set.scaled, sample.rows)
         outcomes = sample.outcomes.take(kept)
@@ -107,7 +107,7 @@ def calibrate(
 
     final, *without_fold = in_threads(learn_without, [None, *sample.trained_folds])
     if len(sample.trained_folds) > 1:
-        narrowing = 1 - min(_GAIN_OF_AVERAGING * final.ensemble.blend[0] ** 2, _MOST_GAIN)
+        narrowing = 1 - min(_GAIN_OF_AVERAGING * final.ensemble.blend[NETWORKS] ** 2, _MOST_GAIN)
         final = final._replace(calibration=final.calibration.widened(left=narrowing, right=narrowing))
     return final, _held_out(without_fold, sample, follow_up)
 

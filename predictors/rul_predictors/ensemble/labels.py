@@ -20,7 +20,7 @@ from rul_predictors.members.training_set import TrainingSet
 from rul_predictors.signals.summaries import DRIFT_AND_LEVEL, summarise_sensors
 from rul_predictors.support.runtime import in_threads
 
-_HEAD_START = 0.4  # In median lives. A larger one than the env's magnifies errors less, early in life.
+_HEAD_START = 0.4  # In median lives. A small one would magnify errors early in life.
 _AGELESS_HEAD_START = 0.2
 # Lives longer than any that has ended grow a little in each round, with nothing to stop them. So the rounds are few.
 _ROUNDS = 3
@@ -53,7 +53,8 @@ class Labels:
             The labels.
         """
         fleet, life = training_set.fleet, training_set.scaler.life
-        target = replace(training_set.target, head_start=_HEAD_START * life)
+        by_age = training_set.settings.inputs.age
+        target = Target(by_age=by_age, scale=min(training_set.cap, life), head_start=_HEAD_START * life)
         labels = cls(training_set, target, further_life=np.zeros(len(fleet)))
         if fleet.failed.all():
             return labels
@@ -101,7 +102,9 @@ class Labels:
 
         def predict_fold(fold: int) -> None:
             held_out = sample.folds == fold
-            forest, _ = Forest.grow(features, labels, kept & ~held_out, _TREES, seed=fold)
+            # An env step's training units may have a single machine that failed, and so a single fold.
+            grown_on = kept & ~held_out if len(sample.all_folds) > 1 else kept
+            forest, _ = Forest.grow(features, labels, grown_on, _TREES, seed=fold)
             outputs[:, held_out] = forest.predict(features[held_out])
 
         in_threads(predict_fold, sample.all_folds)

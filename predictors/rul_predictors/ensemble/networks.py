@@ -1,35 +1,33 @@
 """Training the networks of an ensemble."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import nn
 from tqdm import tqdm
 
+from rul_predictors.ensemble.examples import Pool, should_read_summaries
 from rul_predictors.ensemble.labels import Labels
 from rul_predictors.ensemble.prediction import Member, with_summaries
 from rul_predictors.ensemble.sample import Sample
 from rul_predictors.errors import InputError
-from rul_predictors.members.batches import Examples
+from rul_predictors.fleets.lattice import Point
 from rul_predictors.members.networks.build import build_network, copy_weights
 from rul_predictors.members.training import EarlyStopping, Job, predict, train_all
 from rul_predictors.metrics import rmse
 from rul_predictors.settings import EnsembleSettings, InputSettings
-from rul_predictors.signals.summaries import SummaryScaling, summarise
+from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.signals.windows import cut_windows
 from rul_predictors.support.indexing import spread_evenly
 
 _MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
 _MAX_WATCHED_ROWS = 1024
-# With fewer units, a network may memorise each unit by its summaries. It then reads them only if trees are blended in,
-# since the blend can give a poor network little weight.
-_LEAST_UNITS_FOR_SUMMARIES = 10
 # By default a network trains for as many batches as take it through the sample's rows this often, within a range.
 _PASSES = 9
 _BATCH_RANGE = (224, 700)
@@ -53,18 +51,10 @@ class _MemberPlan(NamedTuple):
     """One network that is still to be trained."""
 
     number: int
+    point: Point  # Whose personalised set it trains on.
     window: int
     input_settings: InputSettings
     fold: int
-
-
-class _Pool(NamedTuple):
-    """N examples, apart from their windows. Each network trains on those that are outside its fold."""
-
-    rows: np.ndarray
-    stretch_factor: np.ndarray
-    first_rows: np.ndarray
-    summaries: np.ndarray  # Standardised. Shape (N, features), or (N, 0) if the networks read none.
 
 
 @dataclass(frozen=True)
@@ -85,26 +75,29 @@ class NetworkTrainer:
     settings: EnsembleSettings
     pretrained: Pretrained | None
 
-    def train(self, window: int, weights: np.ndarray, progress: bool) -> list[Member]:
-        """Train all the networks.
+    def train(
+        self, point: Point, tuned_points: Sequence[Point], weights: Mapping[Point, np.ndarray], progress: bool
+    ) -> tuple[list[Member], list[Member]]:
+        """Train the fit's own networks, and as many again for any tuned points.
 
         Args:
-            window: L, in sampling steps.
-            weights: How often to draw each training row, beside the other rows of its unit. Shape (rows,).
+            point: The fit's (L, M).
+            tuned_points: Further points, among which the further networks are shared out.
+            weights: For each of those, how often to draw each training row. Shape (rows,).
             progress: Whether to show a progress bar on standard error.
 
         Returns:
-            The networks.
+            The networks of `point`, which do not depend on the tuned points, and then the further ones.
 
         Raises:
             InputError: If a network has no rows to train on, or its training diverges.
         """
-        plans = self._plan_members(window)
-        pool = self._draw_pool(weights, window)
-        make_jobs = [partial(self._make_job, plan, pool, weights) for plan in plans]
-        device = self.labels.training_set.scaled.device
+        own_plans = self._plan_members([point], first_number=0)
+        plans = own_plans + self._plan_members(tuned_points, first_number=len(own_plans))
+        make_jobs = [partial(self._make_job, plan, self._pool, weights[plan.point]) for plan in plans]
+        device, member_settings = self.labels.training_set.scaled.device, self.settings.member
         with tqdm(total=len(plans), desc="Training", unit="network", disable=not progress, leave=False) as bar:
-            networks = train_all(make_jobs, self.settings.network, device, self.settings.betas, report=bar.update)
+            networks = train_all(make_jobs, member_settings.network, device, member_settings.betas, report=bar.update)
 
         members = []
         for plan, network in zip(plans, networks, strict=True):
@@ -118,87 +111,61 @@ class NetworkTrainer:
                 held_out_fold=plan.fold,
             )
             members.append(member)
-        return members
+        return members[: len(own_plans)], members[len(own_plans) :]
 
     @property
     def _reads_summaries(self) -> bool:
-        """Whether the networks read summaries. One of the user's own gets the same context as in the env."""
-        training_set = self.labels.training_set
-        if not self.settings.summaries or callable(self.settings.network.architecture):
-            return False
+        training_set, settings = self.labels.training_set, self.settings.member
         if self.pretrained is not None and self.pretrained.inputs == training_set.scaler.inputs:
-            return self.pretrained.read_summaries  # So their input layers carry over.
-        return self.settings.trees > 0 or len(training_set.fleet) >= _LEAST_UNITS_FOR_SUMMARIES
+            # They read what the source's did, so that their input layers carry over.
+            return settings.summaries and self.pretrained.read_summaries and not callable(settings.network.architecture)
+        return should_read_summaries(settings, training_set)
 
-    def _plan_members(self, window: int) -> list[_MemberPlan]:
-        """Give each fold its networks, going round the *kinds* of network in turn.
+    @cached_property
+    def _pool(self) -> Pool:
+        count = _MAX_EXAMPLES if self.settings.epochs else _EXAMPLES_A_SAMPLED_ROW * len(self.sample.rows)
+        scaling = self.summary_scaling if self._reads_summaries else None
+        return Pool.draw(self.labels, self.sample, self.settings.member, min(count, _MAX_EXAMPLES), scaling)
 
-        The first kind has the env's window. Each other kind also reads the baseline, and has a share of that window.
+    def _plan_members(self, points: Sequence[Point], first_number: int) -> list[_MemberPlan]:
+        """Give each fold its networks, going round the points and the *kinds* of network in turn.
+
+        The first kind is the env's. Each other kind also reads the baseline, and has a share of the point's window.
         """
         input_settings = self.labels.training_set.settings.inputs
-        kinds = [(window, input_settings)]
-        for scale in self.settings.baseline_scales:
-            kinds.append((max(2, round(window * scale)), replace(input_settings, baseline=True)))
+        kinds = [(1.0, input_settings)]
+        kinds += [(scale, replace(input_settings, baseline=True)) for scale in self.settings.baseline_scales]
+        folds = [fold for fold in self.sample.trained_folds for _ in range(self.settings.networks_a_fold)]
 
-        turns = cycle(kinds)
         plans: list[_MemberPlan] = []
-        for fold in self.sample.trained_folds:
-            for _ in range(self.settings.networks_a_fold):
-                own_window, own_settings = next(turns)
-                plans.append(_MemberPlan(number=len(plans), window=own_window, input_settings=own_settings, fold=fold))
+        for fold, point, (scale, own_settings) in zip(folds, cycle(points), cycle(kinds)):
+            plan = _MemberPlan(
+                number=first_number + len(plans),
+                point=point,
+                window=max(2, round(point[0] * scale)),
+                input_settings=own_settings,
+                fold=fold,
+            )
+            plans.append(plan)
         return plans
 
-    def _draw_pool(self, weights: np.ndarray, window: int) -> _Pool:
-        """Draw rows, with their lives stretched at random and some of their logs begun late."""
-        training_set, settings = self.labels.training_set, self.settings
-        fleet, inputs = training_set.fleet, training_set.settings.inputs
-        rng = np.random.default_rng(training_set.seed)
-
-        wanted = _MAX_EXAMPLES if settings.epochs else _EXAMPLES_A_SAMPLED_ROW * len(self.sample.rows)
-        count = training_set.limit_windows(min(wanted, _MAX_EXAMPLES), inputs.points or window)
-        density_of_unit = np.bincount(self.sample.units) / fleet.lengths  # Units count as they do for the trees.
-        rows = _sample_by_weight(weights * density_of_unit[fleet.unit_of_row], count, rng)
-
-        stretch_factor = (1 + settings.stretch) ** rng.uniform(-1, 1, len(rows))
-        first_rows = training_set.draw_late_starts(rows, settings.late_starts, rng)
-        summaries = np.empty((len(rows), 0), np.float32)
-        if self._reads_summaries:
-            summaries = summarise(training_set.scaled, rows, inputs, stretch_factor, first_rows)
-            summaries = self.summary_scaling.apply(summaries)
-        return _Pool(rows=rows, stretch_factor=stretch_factor, first_rows=first_rows, summaries=summaries)
-
-    def _make_job(self, plan: _MemberPlan, pool: _Pool, weights: np.ndarray) -> Job:
+    def _make_job(self, plan: _MemberPlan, pool: Pool, weights: np.ndarray) -> Job:
         training_set, settings = self.labels.training_set, self.settings
         is_outside_fold = self.sample.fold_of_unit[training_set.fleet.unit_of_row] != plan.fold
-        own = _Pool(*(array[is_outside_fold[pool.rows]] for array in pool))
-        if len(own.rows) == 0:
-            raise InputError("all the neighbours lie in held-out units; ask for more, with n_neighbors")
-        examples = self._examples(own, plan)
+        own_weights = weights * is_outside_fold
+        examples = pool.examples(plan.window, plan.input_settings, own_weights)
 
         seed = int(np.random.default_rng([training_set.seed, plan.number]).integers(2**31))
-        network = build_network(settings.network.architecture, examples.inputs.shape, seed)
+        network = build_network(settings.member.network.architecture, examples.inputs.shape, seed)
         if self.pretrained is not None:
             source = self.pretrained.networks[plan.number % len(self.pretrained.networks)]
             copy_weights(source, network, same_sensors=self.pretrained.inputs == training_set.scaler.inputs)
 
-        for_passes = _PASSES * len(self.sample.rows) // settings.network.batch_size
-        batches = settings.batches or int(np.clip(for_passes, *_BATCH_RANGE))
+        batch_size = settings.member.network.batch_size
+        batches = settings.batches or int(np.clip(_PASSES * len(self.sample.rows) // batch_size, *_BATCH_RANGE))
         if settings.epochs:
-            n_rows = np.count_nonzero(weights[is_outside_fold])
-            batches = settings.epochs * math.ceil(n_rows / settings.network.batch_size)
+            batches = settings.epochs * math.ceil(np.count_nonzero(own_weights) / batch_size)
         return Job(network, examples, batches, seed, self._early_stopping(network, plan))
-
-    def _examples(self, pool: _Pool, plan: _MemberPlan) -> Examples:
-        training_set = self.labels.training_set
-        scaled = training_set.scaled
-        inputs = cut_windows(scaled, pool.rows, plan.window, plan.input_settings, pool.stretch_factor, pool.first_rows)
-        labels = torch.as_tensor(self.labels.at(pool.rows, pool.stretch_factor), dtype=torch.float32)
-        return Examples(
-            inputs=with_summaries(inputs, pool.summaries),
-            labels=labels.to(scaled.device),
-            censored=torch.zeros_like(labels, device=scaled.device),  # The running units' lives have been filled in.
-            sensor_noise=training_set.sensor_noise,
-        )
 
     def _early_stopping(self, network: nn.Module, plan: _MemberPlan) -> EarlyStopping | None:
         if not self.settings.patience:
@@ -211,11 +178,3 @@ class NetworkTrainer:
             inputs = with_summaries(inputs, self.summary_scaling.apply(sample.summaries[watched]))
         truth = target.decode(self.labels.at(rows), ages)
         return EarlyStopping(lambda: rmse(target.decode(predict(network, inputs), ages), truth), self.settings.patience)
-
-
-def _sample_by_weight(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw `count` rows by systematic sampling, so that each is drawn as often as its weight says, to within one."""
-    running_total = np.cumsum(weights)
-    marks = (np.arange(count) + rng.random()) * running_total[-1] / count
-    marks *= 1 - 1e-12  # Rounding must not carry the last mark past the total.
-    return np.searchsorted(running_total, marks)

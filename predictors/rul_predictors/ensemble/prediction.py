@@ -8,15 +8,20 @@ import torch
 from torch import nn
 
 from rul_predictors.distribution.calibration import Estimates
+from rul_predictors.ensemble.blending import KINDS, NEIGHBORS, NETWORKS, PROCESS, TREES, WINDOW_TREES
 from rul_predictors.members.forest import Forest
 from rul_predictors.members.hazard import Hazard
+from rul_predictors.members.personalisation import Neighborhood, mean_error
 from rul_predictors.members.process import Process
 from rul_predictors.members.target import Target
 from rul_predictors.members.training import predict
+from rul_predictors.members.window_forest import WindowForest
 from rul_predictors.settings import InputSettings
-from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.scaled import KnownUnits, ScaledFleet
 from rul_predictors.signals.summaries import SummaryScaling, summarise
 from rul_predictors.signals.windows import Inputs, cut_windows
+from rul_predictors.similarity.matching import Matcher
+from rul_predictors.similarity.retrieval import NO_GROUP
 from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
@@ -48,7 +53,7 @@ class Outputs(NamedTuple):
     """The target at N rows, from each kind of member. A kind that the ensemble lacks gives 0.
 
     Attributes:
-        by_kind: The networks' mean, the trees' mean, and the Gaussian process. Shape (N, 3).
+        by_kind: One column for each of `blending.KINDS`. Shape (N, 5).
         deviation: The standard deviation among the trees. Shape (N,).
         log_life: From the hazard regression. Shape (N,).
     """
@@ -68,7 +73,7 @@ class Outputs(NamedTuple):
         Returns:
             The outputs.
         """
-        return cls(np.full((count, 3), value), deviation=np.full(count, value), log_life=np.full(count, value))
+        return cls(np.full((count, len(KINDS)), value), deviation=np.full(count, value), log_life=np.full(count, value))
 
 
 @dataclass(frozen=True)
@@ -80,9 +85,12 @@ class Ensemble:
         forest: The trees, if there are any.
         process: The Gaussian process, if there is one.
         hazard: The hazard regression, if there is one. It counts as much as the others together, in log life.
-        blend: The weights of the networks, the trees and the process. They add up to 1. Shape (3,).
+        window_forests: Trees that read only the window, one forest for each tuned length.
+        neighborhoods: The candidates whose errors correct a prediction, for each point (L, M) with the best first.
+        blend: The weight of each of `blending.KINDS`. Shape (5,).
         summary_scaling: How summaries are standardised. None in a model of format 1.
-        input_settings: What the members read. Each network has its own `baseline` in place of the one here.
+        matcher: What describes windows for the search of neighbours.
+        known: The training units, unless none of them can be asked about.
         target: What they were trained to predict.
         cap: The cap on RUL in sampling steps, or infinity.
     """
@@ -91,11 +99,37 @@ class Ensemble:
     forest: Forest | None
     process: Process | None
     hazard: Hazard | None
+    window_forests: list[WindowForest]
+    neighborhoods: list[Neighborhood]
     blend: np.ndarray
     summary_scaling: SummaryScaling | None
-    input_settings: InputSettings
+    matcher: Matcher
+    known: KnownUnits | None
     target: Target
     cap: float
+
+    @property
+    def input_settings(self) -> InputSettings:
+        """What the members read. Each network has its own `baseline` in place of the one here."""
+        return self.matcher.inputs
+
+    @property
+    def kinds(self) -> set[int]:
+        """Which of `blending.KINDS` it has."""
+        parts = [self.members, self.forest, self.process, self.window_forests, self.neighborhoods]
+        return {kind for kind, part in zip(KINDS, parts, strict=True) if part}
+
+    def groups_of(self, scaled: ScaledFleet, rows: np.ndarray) -> np.ndarray:
+        """Find which rows belong to training machines, which must not be their own neighbours.
+
+        Args:
+            scaled: The units.
+            rows: Shape (N,).
+
+        Returns:
+            Each row's training machine, or `NO_GROUP`. Shape (N,).
+        """
+        return np.full(len(rows), NO_GROUP) if self.known is None else self.known.groups_of(scaled, rows)
 
     def estimate(self, scaled: ScaledFleet, rows: np.ndarray) -> Estimates:
         """Predict the RUL at given rows.
@@ -141,18 +175,40 @@ class Ensemble:
         def run_chunk(chunk: slice) -> None:
             own = summarise(scaled, rows[chunk], self.input_settings) if summaries is None else summaries[chunk]
             standardised = own if self.summary_scaling is None else self.summary_scaling.apply(own)
-            outputs.by_kind[chunk, 0] = self._run_networks(scaled, rows[chunk], standardised)
+            outputs.by_kind[chunk, NETWORKS] = self.run_networks(scaled, rows[chunk], standardised)
             if self.forest is not None:
-                outputs.by_kind[chunk, 1], outputs.deviation[chunk] = self.forest.predict(own)
+                outputs.by_kind[chunk, TREES], outputs.deviation[chunk] = self.forest.predict(own)
             if self.process is not None:
-                outputs.by_kind[chunk, 2] = self.process.predict(standardised)
+                outputs.by_kind[chunk, PROCESS] = self.process.predict(standardised)
             if self.hazard is not None:
                 outputs.log_life[chunk] = self.hazard.log_life(standardised)
+            if self.window_forests:
+                by_length = [trees.predict(scaled, rows[chunk], self.input_settings) for trees in self.window_forests]
+                outputs.by_kind[chunk, WINDOW_TREES] = np.mean(by_length, axis=0)
+            if self.neighborhoods:
+                outputs.by_kind[chunk, NEIGHBORS] = self._correction(scaled, rows[chunk])
 
         in_threads(run_chunk, chunks(len(rows), _ROWS_PER_JOB), parallel=scaled.device.type == "cpu")
         return outputs
 
-    def _run_networks(self, scaled: ScaledFleet, rows: np.ndarray, standardised: np.ndarray) -> np.ndarray:
+    def _correction(self, scaled: ScaledFleet, rows: np.ndarray) -> np.ndarray:
+        groups = self.groups_of(scaled, rows)
+        by_point = [
+            mean_error(one.neighbors(self.matcher, scaled, rows, groups), one.errors) for one in self.neighborhoods
+        ]
+        return np.mean(by_point, axis=0)
+
+    def run_networks(self, scaled: ScaledFleet, rows: np.ndarray, standardised: np.ndarray) -> np.ndarray:
+        """Run the networks alone.
+
+        Args:
+            scaled: The units, on the networks' device.
+            rows: Shape (N,).
+            standardised: The rows' summaries, after `SummaryScaling`. Shape (N, features).
+
+        Returns:
+            The mean of their targets. Shape (N,).
+        """
         inputs_by_kind: dict[tuple[int, bool], Inputs] = {}  # Members of one kind read the same windows.
         outputs = []
         for member in self.members:

@@ -11,12 +11,11 @@ import numpy as np
 from rul_predictors.distribution.calibration import Outcomes
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.members.training_set import TrainingSet
-from rul_predictors.settings import EnsembleSettings
 from rul_predictors.signals.summaries import summarise
 
 # The sample has this many rows for each unit, within a range. The work of a fit follows its size.
 _ROWS_A_UNIT = 128
-_ROW_RANGE = (2048, 12_288)
+_LEAST_ROWS, _MOST_ROWS = 2048, 12_288
 _LEAST_SHARE_FAILED = 0.25  # Where failures are rare, their rows are taken more densely, to make up this share.
 
 
@@ -43,18 +42,22 @@ class Sample:
     trained_folds: range
 
     @classmethod
-    def draw(cls, training_set: TrainingSet, settings: EnsembleSettings) -> Self:
+    def draw(
+        cls, training_set: TrainingSet, folds: int, trained_folds: int | None = None, most_rows: int = _MOST_ROWS
+    ) -> Self:
         """Pick the rows, and split the units into folds.
 
         Args:
             training_set: The training units, and the seed.
-            settings: How many folds to make, and how many of them get members.
+            folds: How many folds to make.
+            trained_folds: How many of them get members, if not all.
+            most_rows: About how many rows to pick at most.
 
         Returns:
             The sample.
         """
         fleet = training_set.fleet
-        counts = _rows_of_each_unit(fleet)
+        counts = _rows_of_each_unit(fleet, most_rows)
         units = np.repeat(np.arange(len(fleet)), counts)
         place = np.arange(len(units)) - (np.cumsum(counts) - counts)[units]
         spacing = ((fleet.lengths - 1) / np.maximum(counts - 1, 1))[units]
@@ -69,7 +72,7 @@ class Sample:
             weights=rows_stood_for / fleet.lengths.mean(),
         )
 
-        fold_of_unit = fleet.folds(settings.folds, training_set.seed)
+        fold_of_unit = fleet.folds(folds, training_set.seed)
         return cls(
             rows=rows,
             units=units,
@@ -77,7 +80,7 @@ class Sample:
             summaries=summarise(training_set.scaled, rows, training_set.settings.inputs),
             outcomes=outcomes,
             fold_of_unit=fold_of_unit,
-            trained_folds=range(fold_of_unit.max() + 1)[: settings.trained_folds],
+            trained_folds=range(fold_of_unit.max() + 1)[:trained_folds],
         )
 
     @property
@@ -91,11 +94,11 @@ class Sample:
         return range(self.fold_of_unit.max() + 1)
 
 
-def _rows_of_each_unit(fleet: Fleet) -> np.ndarray:
+def _rows_of_each_unit(fleet: Fleet, most_rows: int) -> np.ndarray:
     """Share the rows out by the square root of each log's length, so that a few long lives do not drown the rest."""
     shares = np.sqrt(fleet.lengths)
     of_failed, of_others = shares[fleet.failed].sum(), shares[~fleet.failed].sum()
     shares[fleet.failed] *= max(1, of_others / of_failed * _LEAST_SHARE_FAILED / (1 - _LEAST_SHARE_FAILED))
-    total = np.clip(_ROWS_A_UNIT * len(fleet), *_ROW_RANGE)
+    total = np.clip(_ROWS_A_UNIT * len(fleet), _LEAST_ROWS, most_rows)
     counts = np.round(total * shares / shares.sum()).astype(int)
     return np.minimum(np.maximum(counts, 3), fleet.lengths)

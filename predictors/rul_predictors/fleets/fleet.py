@@ -372,11 +372,7 @@ class Fleet:
 
         Returns:
             Each unit's fold, from 0. Shape (units,).
-
-        Raises:
-            InputError: If fewer than 3 units have failed.
         """
-        self.check_enough_failures()
         has_failed = np.bincount(self.groups, weights=self.failed) > 0
         rows = np.bincount(self.groups, weights=self.lengths)
         return deal_into_folds(has_failed, rows, count, seed)[self.groups]

@@ -15,6 +15,7 @@ type Point = tuple[int, int]
 """(L, M): a window length in sampling steps, and a number of neighbours."""
 
 _MAX_VALUE = 10_000_000
+_MAX_TUNED_POINTS = 32
 _NEIGHBOR_COUNTS = (2, 3, 5, 8, 12, 20, 30, 50, 75, 100, 150, 250, 400)
 _PAPERS_NEIGHBORS = 150
 
@@ -183,3 +184,25 @@ def check_point(fleet: Fleet, window: int | None, n_neighbors: int | None) -> Po
     window = check_whole("window", window, least=2, most=_MAX_VALUE)
     n_neighbors = check_whole("n_neighbors", n_neighbors, least=1, most=_MAX_VALUE)
     return window, n_neighbors
+
+
+def check_points(fleet: Fleet, points: Sequence[Point]) -> tuple[Point, ...]:
+    """Check a user's list of points (L, M).
+
+    Args:
+        fleet: The training units.
+        points: Pairs of whole numbers.
+
+    Returns:
+        The points, in order and without repeats.
+
+    Raises:
+        InputError: If one is not such a pair, or there are more than 32.
+    """
+    try:
+        pairs = [(window, n_neighbors) for window, n_neighbors in points]
+    except (TypeError, ValueError):
+        raise InputError(f"tuned_points must be a list of pairs (L, M), such as [(100, 20)]; got {points!r}") from None
+    if len(pairs) > _MAX_TUNED_POINTS:
+        raise InputError(f"tuned_points may have up to {_MAX_TUNED_POINTS} points; got {len(pairs)}")
+    return tuple(dict.fromkeys(check_point(fleet, *pair) for pair in pairs))

@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from rul_predictors.kernels.dtw import cpu_dtw as cpu_dtw
     from rul_predictors.kernels.dtw import cpu_nearest as cpu_nearest
     from rul_predictors.kernels.dtw import gpu_dtw as gpu_dtw
+    from rul_predictors.kernels.dtw_plain import is_small_dtw as is_small_dtw
+    from rul_predictors.kernels.dtw_plain import plain_dtw as plain_dtw
     from rul_predictors.kernels.lanes import describe_processor as describe_processor
     from rul_predictors.kernels.loops import find_rows as find_rows
     from rul_predictors.kernels.loops import integral_intercepts as integral_intercepts
     from rul_predictors.kernels.loops import interpolate as interpolate
     from rul_predictors.kernels.loops import run_trees as run_trees
-    from rul_predictors.kernels.loops import warping_path as warping_path
     from rul_predictors.kernels.tape.checking import record_checked as record_checked
     from rul_predictors.kernels.tape.recorder import UnsupportedNetworkError as UnsupportedNetworkError
     from rul_predictors.kernels.trees import grow_trees as grow_trees
@@ -27,12 +28,13 @@ __all__, __getattr__ = lazy_names(
     cpu_dtw="dtw",
     cpu_nearest="dtw",
     gpu_dtw="dtw",
+    is_small_dtw="dtw_plain",
+    plain_dtw="dtw_plain",
     describe_processor="lanes",
     find_rows="loops",
     integral_intercepts="loops",
     interpolate="loops",
     run_trees="loops",
-    warping_path="loops",
     record_checked="tape.checking",
     UnsupportedNetworkError="tape.recorder",
     grow_trees="trees",

@@ -8,9 +8,12 @@ from rul_predictors.kernels.lanes import WIDTH, to_blocks
 from rul_predictors.support.indexing import chunks
 from rul_predictors.support.runtime import in_threads
 
-_QUERIES_PER_JOB = 16
+_QUERIES_PER_JOB = 32
 _MAX_BLOCKS_PER_JOB = 32
 _MIN_JOBS = 8
+
+type SegmentArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Windows (N, points, sensors), keys (N, sensors, key size) and stages (N,), all float32; and units (N,)."""
 
 
 def _by_sensor(windows: np.ndarray) -> np.ndarray:
@@ -41,51 +44,45 @@ def cpu_dtw(queries: np.ndarray, candidates: np.ndarray, weights: np.ndarray) ->
     return distances
 
 
-def cpu_nearest(
-    queries: np.ndarray,
-    query_keys: np.ndarray,
-    query_units: np.ndarray,
-    candidates: np.ndarray,
-    candidate_keys: np.ndarray,
-    candidate_units: np.ndarray,
-    count: int,
-) -> tuple[np.ndarray, np.ndarray]:
+def cpu_nearest(queries: SegmentArrays, candidates: SegmentArrays, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Find each query's nearest candidates from other units, skipping those that a lower bound rules out.
 
-    A pair's sensor weights are the softmax, over the sensors, of the dot products of their keys (Eq. 21).
+    A pair's sensor weights are the softmax, over the sensors, of the dot products of their keys (Eq. 21). The
+    difference between their stages is added to their distance.
 
     Args:
-        queries: float32, shape (Q, points, sensors).
-        query_keys: float32, shape (Q, sensors, key size).
-        query_units: Shape (Q,).
-        candidates: float32, shape (N, points, sensors), with at least 2 points.
-        candidate_keys: float32, shape (N, sensors, key size).
-        candidate_units: Shape (N,).
+        queries: Q segments.
+        candidates: N segments, with as many points as the queries, and at least 2.
         count: How many to find for each query.
 
     Returns:
         Their positions among the candidates, and their distances. Both have shape (Q, count), nearest first. Where the
         candidates run out, the distance is infinite.
     """
-    query_curves = np.ascontiguousarray(_by_sensor(queries))
+    query_windows, query_keys, query_stages, query_units = queries
+    query_curves, query_keys = np.ascontiguousarray(_by_sensor(query_windows)), np.ascontiguousarray(query_keys)
+    windows, keys, stages, units = candidates
+    order = np.argsort(
+        stages, kind="stable"
+    )  # A block of like stages is near or far as a whole, and is soon ruled out.
     pool = dtw_compiled.Candidates(
-        blocks=to_blocks(_by_sensor(candidates)),
-        keys=to_blocks(candidate_keys),
-        units=candidate_units,
+        blocks=to_blocks(_by_sensor(windows[order])),
+        keys=to_blocks(keys[order]),
+        stages=to_blocks(stages[order, None, None])[:, 0, 0],
+        units=units[order],
+        positions=order,
     )
-    distances = np.full((len(queries), count), np.inf, np.float32)
-    indices = np.zeros((len(queries), count), np.int64)
+    nearest = np.empty((len(query_units), count), np.int64)
 
     def search(chunk: slice) -> None:
-        some = dtw_compiled.Queries(curves=query_curves[chunk], keys=query_keys[chunk], units=query_units[chunk])
-        dtw_compiled.nearest(some, pool, distances[chunk], indices[chunk])
-        # The kernel leaves each query's neighbours as a heap.
-        order = np.lexsort((indices[chunk], distances[chunk]))
-        indices[chunk] = np.take_along_axis(indices[chunk], order, axis=1)
-        distances[chunk] = np.take_along_axis(distances[chunk], order, axis=1)
+        some = dtw_compiled.Queries(query_curves[chunk], query_keys[chunk], query_stages[chunk], query_units[chunk])
+        entries = np.full((len(some.units), 2 * count + WIDTH), dtw_compiled.NO_ENTRY)
+        dtw_compiled.nearest(some, pool, count, entries)
+        nearest[chunk] = np.sort(entries, axis=1)[:, :count]
 
-    in_threads(search, chunks(len(queries), _QUERIES_PER_JOB))
-    return indices, distances
+    in_threads(search, chunks(len(query_units), _QUERIES_PER_JOB))
+    indices, distance_bits = nearest & (2**32 - 1), nearest >> 32
+    return indices, distance_bits.astype(np.uint32).view(np.float32)
 
 
 def gpu_dtw(queries: Tensor, candidates: Tensor, weights: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ from rul_predictors.kernels.lanes import (
 
 # Bounds and distances round differently. We prune only beyond this factor, so that no true neighbour is lost.
 _SLACK = np.float32(1.0001)
+NO_ENTRY = 0x7F800000 << 32  # An infinite distance, at position 0.
 
 
 class Queries(NamedTuple):
@@ -37,6 +38,7 @@ class Queries(NamedTuple):
 
     curves: np.ndarray  # (Q, sensors, points)
     keys: np.ndarray  # (Q, sensors, key size)
+    stages: np.ndarray  # (Q,)
     units: np.ndarray  # (Q,)
 
 
@@ -45,7 +47,9 @@ class Candidates(NamedTuple):
 
     blocks: np.ndarray  # (blocks, sensors, points, WIDTH)
     keys: np.ndarray  # (blocks, sensors, key size, WIDTH)
+    stages: np.ndarray  # (blocks, WIDTH)
     units: np.ndarray  # (N,)
+    positions: np.ndarray  # (N,), where each stood before they were put in order of their stage
 
 
 @inlined
@@ -182,8 +186,8 @@ def _ranges(curves: np.ndarray) -> np.ndarray:
 @kernel
 def _least_bounds(queries: Queries, ranges: np.ndarray, candidates: Candidates) -> np.ndarray:
     """Return, for each query and block, a distance that no candidate in the block is below. Shape (Q, blocks)."""
-    curves, query_keys, _ = queries
-    blocks, block_keys, _ = candidates
+    curves, query_keys, query_stages, _ = queries
+    blocks, block_keys, block_stages, _, _ = candidates
     sensors = curves.shape[1]
     weights = np.empty((sensors, WIDTH), np.float32)
     bounds = np.empty((sensors + 1, WIDTH), np.float32)
@@ -193,77 +197,79 @@ def _least_bounds(queries: Queries, ranges: np.ndarray, candidates: Candidates) 
         for query in range(len(curves)):
             normaliser = _fill_weights(query_keys[query], block_keys[block], weights)
             _fill_bounds(curves[query], ranges[query], blocks[block], weights, bounds)
-            store(by_lane, 0, load(bounds, 0) * normaliser)
+            stage_gap = absolute(splat(query_stages[query]) - load(block_stages, block))
+            store(by_lane, 0, fma(load(bounds, 0), normaliser, stage_gap))
             least[query, block] = by_lane.min()
     return least
 
 
-@kernel
-def _push(distances: np.ndarray, indices: np.ndarray, distance: float, index: int) -> None:
-    """Let a candidate replace the farthest in a max-heap of neighbours, if it is nearer. Ties go to the lower index."""
-    newcomer = (distance, index)
-    if newcomer >= (distances[0], indices[0]):
-        return
-    place = 0
-    while 2 * place + 1 < len(distances):
-        child = 2 * place + 1
-        sibling = child + 1
-        if sibling < len(distances) and (distances[sibling], indices[sibling]) > (distances[child], indices[child]):
-            child = sibling
-        if (distances[child], indices[child]) <= newcomer:
-            break
-        distances[place] = distances[child]
-        indices[place] = indices[child]
-        place = child
-    distances[place] = distance
-    indices[place] = index
+@inlined
+def _entry(distance_bits: int, position: int) -> int:
+    """Pack a candidate into one integer that sorts by its distance, and then by its position."""
+    return (np.int64(distance_bits) << 32) | position
 
 
 @kernel
-def nearest(queries: Queries, candidates: Candidates, distances: np.ndarray, indices: np.ndarray) -> None:
+def _keep_nearest(entries: np.ndarray, filled: int, count: int) -> np.float32:
+    """Move the `count` nearest of the first `filled` entries to the front, and return the farthest one's distance."""
+    entries[:filled] = np.partition(entries[:filled], count - 1)
+    return np.uint32(entries[count - 1] >> 32).view(np.float32)
+
+
+@kernel
+def nearest(queries: Queries, candidates: Candidates, count: int, entries: np.ndarray) -> None:
     """Find each query's nearest candidates from other units, exactly as a full scan would.
 
     Blocks are visited from the least lower bound up. A block is abandoned as soon as, in every lane, the sensors done
-    so far and the bounds of the rest add up to more than the farthest neighbour kept.
+    so far and the bounds of the rest add up to more than the farthest neighbour kept. Nearer candidates are gathered
+    until their row is full, and only then thinned out, which is much quicker than keeping a heap.
 
     Args:
         queries: Q windows.
         candidates: The windows to search.
-        distances: Infinities, which become a max-heap of each query's neighbours' distances. Shape (Q, M).
-        indices: Becomes those neighbours' positions among the candidates. Shape (Q, M).
+        count: How many to find for each query.
+        entries: Filled with `NO_ENTRY`, and wider than `count` by at least `WIDTH`. Each query's nearest end up among
+            the least in its row, as `_entry` packs them. Shape (Q, width).
     """
-    curves, query_keys, query_units = queries
-    blocks, block_keys, candidate_units = candidates
+    curves, query_keys, query_stages, query_units = queries
+    blocks, block_keys, block_stages, candidate_units, positions = candidates
     _, sensors, points, _ = blocks.shape
     weights = np.empty((sensors, WIDTH), np.float32)
     bounds = np.empty((sensors + 1, WIDTH), np.float32)
     row = np.empty((points, WIDTH), np.float32)
     totals = np.empty(WIDTH, np.float32)
+    bits_of_totals = totals.view(np.uint32)  # These sort as the distances do, since none is negative.
 
     ranges = _ranges(curves)
     least = _least_bounds(queries, ranges, candidates)
     for query in range(len(curves)):
+        filled, limit = 0, np.float32(np.inf)
         for block in np.argsort(least[query]):
-            limit = distances[query, 0] * _SLACK
+            if filled + WIDTH > entries.shape[1] or (filled >= count and limit == np.inf):
+                limit = _keep_nearest(entries[query], filled, count) * _SLACK
+                entries[query, count:filled] = NO_ENTRY
+                filled = count
             if least[query, block] > limit:
                 break  # Every later block has a higher bound still.
 
             normaliser = _fill_weights(query_keys[query], block_keys[block], weights)
             _fill_bounds(curves[query], ranges[query], blocks[block], weights, bounds)
+            stage_gap = absolute(splat(query_stages[query]) - load(block_stages, block))
             store(totals, 0, splat(0))
             abandoned = False
             for sensor in range(sensors):
                 _fill_table(curves[query, sensor], blocks[block, sensor], row)
                 add_to(totals, 0, load(weights, sensor) * load(row, points - 1))
-                best_case = (load(totals, 0) + load(bounds, sensor + 1)) * normaliser
+                best_case = fma(load(totals, 0) + load(bounds, sensor + 1), normaliser, stage_gap)
                 if not any_at_most(best_case, splat(limit)):
                     abandoned = True
                     break
             if abandoned:
                 continue
 
-            store(totals, 0, load(totals, 0) * normaliser)
+            store(totals, 0, fma(load(totals, 0), normaliser, stage_gap))
             start = block * WIDTH
             for lane in range(min(WIDTH, len(candidate_units) - start)):
                 if totals[lane] <= limit and candidate_units[start + lane] != query_units[query]:
-                    _push(distances[query], indices[query], totals[lane], start + lane)
+                    entries[query, filled] = _entry(bits_of_totals[lane], positions[start + lane])
+                    filled += 1

@@ -1,4 +1,4 @@
-"""The loops that a prediction or an explanation needs, for which NumPy and torch have only slower, general ways."""
+"""The loops that a prediction needs, for which NumPy and torch have only slower, general ways."""
 
 import numpy as np
 
@@ -107,34 +107,3 @@ def run_trees(
                 node += 1 if goes_left else skip[node]
             leaves[tree, row] = value[node]
     return leaves
-
-
-@compiled_when_busy(lambda curve, other: len(curve) * len(other))
-def warping_path(curve: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Pair the points of two curves as dynamic time warping does, where a pair costs its absolute difference.
-
-    Args:
-        curve: float64, shape (points,).
-        other: float64, shape (other points,).
-
-    Returns:
-        Positions in `curve` and in `other`, from their first points to their last. Shape (pairs, 2).
-    """
-    # `costs[i + 1, j + 1]` is the least cost of a path that ends by pairing point i with point j.
-    costs = np.full((len(curve) + 1, len(other) + 1), np.inf)
-    costs[0, 0] = 0
-    for i in range(len(curve)):
-        for j in range(len(other)):
-            costs[i + 1, j + 1] = abs(curve[i] - other[j]) + min(costs[i, j], costs[i, j + 1], costs[i + 1, j])
-
-    i, j = len(curve) - 1, len(other) - 1
-    backwards = [(i, j)]
-    while i > 0 or j > 0:
-        if costs[i, j] <= min(costs[i, j + 1], costs[i + 1, j]):
-            i, j = i - 1, j - 1
-        elif costs[i, j + 1] <= costs[i + 1, j]:
-            i -= 1
-        else:
-            j -= 1
-        backwards.append((i, j))
-    return np.array(backwards[::-1])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,13 +21,11 @@ class Examples(NamedTuple):
     Attributes:
         inputs: What the network reads.
         labels: What it should give, as encoded by `Target`. float32, shape (N,).
-        censored: 1 where the unit is still running, so that the label is only a lower bound. float32, shape (N,).
         sensor_noise: The standard deviation of each sensor's own noise, in scaled units. Shape (sensors,).
     """
 
     inputs: Inputs
     labels: Tensor
-    censored: Tensor
     sensor_noise: np.ndarray
 
 
@@ -40,13 +39,11 @@ class Batch(NamedTuple):
         windows: Shape (B, points, sensors).
         context: Shape (B, context).
         labels: Shape (B,).
-        censored: Shape (B,).
     """
 
     windows: Tensor
     context: Tensor
     labels: Tensor
-    censored: Tensor
 
     @staticmethod
     def part_shapes(shape: InputShape) -> list[tuple[int, ...]]:
@@ -58,15 +55,15 @@ class Batch(NamedTuple):
         Returns:
             The shapes, in the order of the attributes.
         """
-        return [(shape.points, shape.sensors), (shape.context,), (), ()]
+        return [(shape.points, shape.sensors), (shape.context,), ()]
 
     def pack(self) -> Tensor:
         """Put the parts side by side.
 
         Returns:
-            Shape (B, points * sensors + context + 2).
+            Shape (B, points * sensors + context + 1).
         """
-        columns = [self.windows.flatten(1), self.context, self.labels[:, None], self.censored[:, None]]
+        columns = [self.windows.flatten(1), self.context, self.labels[:, None]]
         return torch.cat(columns, dim=1)
 
     @classmethod
@@ -81,12 +78,11 @@ class Batch(NamedTuple):
             Views of the table's parts.
         """
         widths = [math.prod(part) for part in cls.part_shapes(shape)]
-        windows, context, labels, censored = packed.split(widths, dim=1)
+        windows, context, labels = packed.split(widths, dim=1)
         return cls(
             windows=windows.unflatten(1, (shape.points, shape.sensors)),
             context=context,
             labels=labels[:, 0],
-            censored=censored[:, 0],
         )
 
 
@@ -103,11 +99,11 @@ def draw_batches(examples: Examples, settings: NetworkSettings, count: int, seed
         Packed batches, on the examples' device.
     """
     inputs = examples.inputs
-    table = Batch(inputs.windows, inputs.context, examples.labels, examples.censored).pack()
+    table = Batch(inputs.windows, inputs.context, examples.labels).pack()
     size = settings.batch_size
     rng = np.random.default_rng(seed)
 
-    standard_noise = rng.standard_normal((_NOISE_OFFSETS + size, table.shape[1]), np.float32)
+    standard_noise = _standard_noise(_NOISE_OFFSETS + size, table.shape[1])
     noise = (torch.from_numpy(standard_noise) * _noise_levels(examples, settings).pack()).to(table.device)
     noise_offsets = rng.integers(_NOISE_OFFSETS, size=count)
 
@@ -121,6 +117,11 @@ def draw_batches(examples: Examples, settings: NetworkSettings, count: int, seed
         yield batch
 
 
+@lru_cache(2)
+def _standard_noise(rows: int, columns: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((rows, columns), np.float32)
+
+
 def _noise_levels(examples: Examples, settings: NetworkSettings) -> Batch:
     """Return the standard deviation of the noise on each value, as a batch of one window."""
     inputs = examples.inputs
@@ -132,4 +133,4 @@ def _noise_levels(examples: Examples, settings: NetworkSettings) -> Batch:
         attributes=torch.full((1, inputs.attributes.shape[1]), float(settings.baseline_noise)),
         summaries=torch.zeros(1, inputs.summaries.shape[1]),
     )
-    return Batch(windows=levels.windows, context=levels.context, labels=torch.zeros(1), censored=torch.zeros(1))
+    return Batch(windows=levels.windows, context=levels.context, labels=torch.zeros(1))

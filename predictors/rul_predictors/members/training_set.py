@@ -6,23 +6,22 @@ import numpy as np
 import torch
 
 from rul_predictors.fleets.fleet import Fleet
-from rul_predictors.members.batches import Examples
-from rul_predictors.members.target import Target
 from rul_predictors.settings import InputSettings, TrainingSetSettings
 from rul_predictors.signals.cleaning import sensor_noise
-from rul_predictors.signals.scaled import ScaledFleet
+from rul_predictors.signals.scaled import KnownUnits, ScaledFleet
 from rul_predictors.signals.scaling import Scaler
-from rul_predictors.signals.windows import Inputs, cut_windows
+from rul_predictors.signals.windows import cut_windows
 from rul_predictors.similarity.attention import SensorAttention, train_attention
-from rul_predictors.similarity.retrieval import Neighbors, UnitWindows, find_neighbors
+from rul_predictors.similarity.matching import Matcher
+from rul_predictors.similarity.retrieval import Segments
 from rul_predictors.support.indexing import spread_evenly
 
 MAX_CANDIDATES = 16_384  # A fleet with more rows offers evenly spaced ones as neighbours.
+_MAX_BRIEF_CANDIDATES = 2048  # Fewer, since they are searched for every prediction.
 MAX_QUERIES = 256
 _SAMPLE_ROWS = 16_384  # The sensors' weights are estimated from at most this many evenly spaced rows.
 _MAX_VALUES = 2**25  # In one set of windows, which is 128 MiB of float32.
 _MIN_WINDOWS = 1024
-_HEAD_START = 0.2  # Of an env step's target, in median lives.
 # With `points=None` a window has L points. The candidates must be the same for every L, so we size them for this.
 _TYPICAL_POINTS = 64
 
@@ -61,7 +60,6 @@ class TrainingSet:
         scaled: The units under that scaling.
         cap: The cap on RUL in sampling steps, or infinity.
         remaining: The time from each row to its unit's end, in sampling steps and uncapped. Shape (rows,).
-        target: What the network of an env step learns in place of RUL.
         group_of_row: Each row's machine, as in `Fleet.groups`. A query never retrieves from its own. Shape (rows,).
         candidate_rows: The rows whose windows can be retrieved as neighbours, in order. Shape (candidates,).
     """
@@ -79,12 +77,27 @@ class TrainingSet:
         self.cap = self.scaler.cap_in_steps(rul_cap)
         # Rounding makes this exactly the same whether time was logged in, say, hours or days.
         self.remaining = (fleet.remaining / self.scaler.step).round(4)
-        life = self.scaler.life
-        self.target = Target(by_age=settings.inputs.age, scale=min(self.cap, life), head_start=_HEAD_START * life)
 
         self.group_of_row = fleet.groups[fleet.unit_of_row]
         candidates = self.limit_windows(MAX_CANDIDATES, settings.inputs.points or _TYPICAL_POINTS)
+        if self.corrects:
+            candidates = _MAX_BRIEF_CANDIDATES
         self.candidate_rows = spread_evenly(np.arange(len(fleet.time)), candidates)
+
+    @property
+    def corrects(self) -> bool:
+        """Whether each query's neighbours are to correct its prediction."""
+        return self.settings.matching == "brief" and self.settings.neighbors != "all"
+
+    @cached_property
+    def known(self) -> KnownUnits:
+        """What tells a unit in service that is also a training unit, which must not be its own neighbour."""
+        return KnownUnits(self.scaled.values.cpu().numpy(), self.fleet.offsets, self.fleet.groups)
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        """What describes windows for the search of neighbours."""
+        return Matcher.fit(self.scaled, self.candidate_rows, self.settings.inputs, self.attention, brief=self.corrects)
 
     @cached_property
     def sensor_noise(self) -> np.ndarray:
@@ -136,52 +149,19 @@ class TrainingSet:
         fit_in_memory = _MAX_VALUES // (points * self.scaled.n_sensors)
         return min(wanted, max(_MIN_WINDOWS, fit_in_memory))
 
-    def candidates(self, window: int) -> Inputs:
-        """Cut the windows that can be retrieved as neighbours.
+    def candidates(self, window: int) -> Segments:
+        """Describe the windows that can be retrieved as neighbours.
 
         Args:
             window: L, in sampling steps.
 
         Returns:
-            One window for each of `candidate_rows`.
+            One segment for each of `candidate_rows`. For random neighbours, each row has another row's window.
         """
-        return cut_windows(self.scaled, self.candidate_rows, window, self.settings.inputs)
-
-    def find_neighbors(self, queries: UnitWindows, candidates: Inputs, count: int) -> Neighbors:
-        """Find each query's nearest candidates by Attention-DTW (Eq. 23).
-
-        Args:
-            queries: The windows whose neighbours are sought.
-            candidates: From `candidates`, with the same L.
-            count: M.
-
-        Returns:
-            The neighbours, as positions in `candidate_rows`.
-        """
-        candidate_windows = UnitWindows(candidates.windows, units=self.group_of_row[self.candidate_rows])
-        return find_neighbors(queries, candidate_windows, self.attention, count)
-
-    def label(self, rows: np.ndarray, inputs: Inputs) -> Examples:
-        """Label windows with the RUL at their last rows (Eq. 24).
-
-        A running unit's label is only a lower bound, unless it already reaches the cap.
-
-        Args:
-            rows: Each window's last row. Shape (N,).
-            inputs: The windows.
-
-        Returns:
-            The examples, on the set's device.
-        """
-        rul = self.remaining[rows]
-        censored = ~self.fleet.in_failed_unit[rows] & (rul < self.cap)
-        labels = self.target.encode(np.minimum(rul, self.cap), self.scaled.ages_at(rows))
-        return Examples(
-            inputs=inputs,
-            labels=torch.as_tensor(labels, dtype=torch.float32, device=self.scaled.device),
-            censored=torch.as_tensor(censored, dtype=torch.float32, device=self.scaled.device),
-            sensor_noise=self.sensor_noise,
-        )
+        rows = self.candidate_rows
+        if self.settings.neighbors == "random":
+            rows = np.random.default_rng(self.seed).permutation(rows)
+        return self.matcher.describe(self.scaled, rows, window, self.group_of_row[self.candidate_rows])
 
     def draw_late_starts(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
         """Pretend that some windows come from logs that began in mid-life.

@@ -7,6 +7,7 @@ from rul_predictors.settings.recipe import USUAL_BETAS, Recipe
 from rul_predictors.settings.stages import (
     EnsembleSettings,
     InputSettings,
+    MemberSettings,
     NetworkSettings,
     ScalerSettings,
     StepSettings,
@@ -21,6 +22,7 @@ __all__ = [
     "EnsembleSettings",
     "HybridSize",
     "InputSettings",
+    "MemberSettings",
     "NetworkFactory",
     "NetworkSettings",
     "ReadingOptions",

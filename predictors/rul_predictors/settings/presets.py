@@ -12,6 +12,7 @@ _AS_IN_THE_PAPERS = Recipe(
     points=None,
     age=False,
     summaries=False,
+    matching="full",
     background=0,
     stretch=0,
     late_starts=0,

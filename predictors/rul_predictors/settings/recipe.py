@@ -6,11 +6,12 @@ from rul_predictors.errors import InputError
 from rul_predictors.settings.architectures import Architecture, HybridSize
 from rul_predictors.settings.stages import Stage
 
-USUAL_BETAS = (0.9, 0.999)  # Torch's own, which an env step and the papers use.
+USUAL_BETAS = (0.9, 0.999)  # Torch's own, which the papers use.
 
 _CHOICES = {
     "scaling": ("ranks", "standard", "minmax"),
     "neighbors": ("attention", "equal", "random", "all"),
+    "matching": ("brief", "full"),
     "schedule": ("cosine", "restarts", "constant"),
 }
 _MINIMUMS = {
@@ -27,6 +28,7 @@ _MINIMUMS = {
     "epochs": 1,
     "quick_batches": 1,
     "batch_size": 1,
+    "quick_batch_size": 1,
     "folds": 2,
     "trained_folds": 1,
     "networks_a_fold": 1,
@@ -39,7 +41,7 @@ class Recipe:
     """Every setting between a fleet and a trained predictor, apart from the window length L and neighbour count M.
 
     Pass one as `network=` to `RULPredictor` or `gym.make`. "The final fit" is `RULPredictor.fit`, which trains an
-    ensemble. An env step trains one network, briefly.
+    ensemble. An env step trains the same kinds of member, briefly.
 
     Args:
         architecture: A `HybridSize`, a `DualAttentionSize`, or a factory `(sensors, points, context) -> module`.
@@ -52,24 +54,26 @@ class Recipe:
             it the remaining life itself.
         baseline: Whether the env's network, and its like in the final fit, read the unit's baseline: the mean of its
             own first readings.
-        neighbors: How the personalised set of training windows is chosen. "attention" takes each query's M nearest
-            under learnt sensor weights, and "equal" under equal ones. "random" takes as many windows at random, and
-            "all" takes every window.
-        background: How often a network draws a window outside the personalised set, relative to one inside. 0 trains
-            on neighbours alone, and 1 ignores them. Trees draw all rows alike. Final fit only.
-        stretch: Each training example is read as if its unit had lived up to this share longer or shorter. Final fit
-            only.
+        neighbors: How a query's M neighbours are chosen. "attention" takes the nearest under learnt sensor weights, and
+            "equal" under equal ones. "random" takes windows at random, and "all" does without neighbours.
+        matching: "brief" compares 6 points of the 4 weightiest sensors, and the units' ages. Each unit's neighbours
+            then also correct its prediction. "full" compares the networks' whole windows, as the paper does, and only
+            to choose training windows.
+        background: How often a network draws a window that is no query's neighbour, relative to one that is. 0 trains
+            on neighbours alone, and 1 draws all alike, as trees always do.
+        stretch: Each training example is read as if its unit had lived up to this share longer or shorter.
         late_starts: The share of training examples whose unit's early rows are hidden, as when a log begins in
-            mid-life. Final fit only.
+            mid-life.
         noise: The noise that is added to training windows, as a share of each sensor's own noise.
         baseline_noise: The noise added to the baseline and attributes in training, in scaled units. It keeps a
             network from recognising a training unit by its baseline.
         batches: The batches that each network of the final fit trains for. None gives 224 to 700, as the fleet grows.
         epochs: If set, replaces `batches` by as many as this many passes over the network's training rows would take.
             The batches come from a sample of at most 32,768 windows, so in a larger fleet some rows go unseen.
-        quick_batches: The batches that the network of an env step trains for.
+        quick_batches: The batches that each network of an env step trains for.
+        quick_batch_size: The windows in each of those.
         quick_rate: An env step's learning rate, as a share of `learning_rate`. A lower one gives steadier results.
-        batch_size: The windows in a batch.
+        batch_size: The windows in a batch of the final fit.
         learning_rate: AdamW's highest learning rate.
         weight_decay: AdamW's weight decay.
         schedule: How the learning rate changes. "cosine" warms up and then falls to 0, "restarts" is a cosine with
@@ -83,11 +87,11 @@ class Recipe:
         baseline_scales: Further kinds of network for the final fit. Each reads the baseline, and a window of this
             share of L. The networks take turns: the env's kind first, then each of these.
         trees: The extremely randomised trees of the final fit. A Gaussian process comes with them, and the errors on
-            held-out units set how much each kind of member counts. With 0, only networks predict from a sound log.
-        summaries: Whether the final fit's networks read the unit's levels, trends and drift beside their window, as
+            held-out units set how much each kind of member counts. With 0, only networks predict from a sound log,
+            and an env step grows no trees either.
+        summaries: Whether networks read the unit's levels, trends and drift beside their window, as
             the trees do. They do not with under 10 units and no trees. A network of your own never does.
-        betas: AdamW's rates of decay for the mean gradient and its square. Low ones suit a short training. Final fit
-            only.
+        betas: AdamW's rates of decay for the mean gradient and its square. Low ones suit a short training.
 
     Raises:
         InputError: If a choice is unknown, or a number is too small.
@@ -109,6 +113,7 @@ class Recipe:
 
     # Which windows it trains on
     neighbors: str = "attention"
+    matching: str = "brief"
     background: float = 0.5
     stretch: float = 0.15
     late_starts: float = 0.05
@@ -119,6 +124,7 @@ class Recipe:
     batches: int | None = None
     epochs: int | None = None
     quick_batches: int = 128
+    quick_batch_size: int = 32
     quick_rate: float = 0.5
     batch_size: int = 128
     learning_rate: float = 0.02

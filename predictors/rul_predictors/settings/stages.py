@@ -39,6 +39,7 @@ class TrainingSetSettings(Stage):
     scaler: ScalerSettings
     inputs: InputSettings
     neighbors: str
+    matching: str
 
 
 @dataclass(frozen=True)
@@ -55,30 +56,38 @@ class NetworkSettings(Stage):
 
 
 @dataclass(frozen=True)
-class StepSettings(Stage):
-    """All that an env step reads. `Recipe` explains the fields."""
-
-    training_set: TrainingSetSettings
-    network: NetworkSettings
-    quick_batches: int
-    quick_rate: float
-
-
-@dataclass(frozen=True)
-class EnsembleSettings(Stage):
-    """How the final fit trains its networks and trees on a training set. `Recipe` explains the fields."""
+class MemberSettings(Stage):
+    """What the members of an env step and of the final fit have in common. `Recipe` explains the fields."""
 
     network: NetworkSettings
     summaries: bool
     background: float
     stretch: float
     late_starts: float
+    betas: tuple[float, float]
+    trees: int
+
+
+@dataclass(frozen=True)
+class StepSettings(Stage):
+    """All that an env step reads. `Recipe` explains the fields."""
+
+    training_set: TrainingSetSettings
+    member: MemberSettings
+    quick_batches: int
+    quick_batch_size: int
+    quick_rate: float
+
+
+@dataclass(frozen=True)
+class EnsembleSettings(Stage):
+    """How the final fit trains its members on a training set. `Recipe` explains the fields."""
+
+    member: MemberSettings
     batches: int | None
     epochs: int | None
-    betas: tuple[float, float]
     patience: int | None
     folds: int
     trained_folds: int | None
     networks_a_fold: int
     baseline_scales: tuple[float, ...]
-    trees: int

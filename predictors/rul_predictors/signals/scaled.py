@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -239,7 +239,34 @@ def _age_shifts(ages: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return np.ceil(starts - first_ages)
 
 
-def duplicate_units(training: ScaledFleet, other: ScaledFleet, rows: np.ndarray) -> np.ndarray:
+class KnownUnits(NamedTuple):
+    """The training units' readings, by which one of them is known when it comes again.
+
+    Attributes:
+        values: As in `ScaledFleet`. Shape (rows, sensors).
+        offsets: Each unit's first row, and then the number of rows. Shape (units + 1,).
+        groups: Each unit's machine, as in `Fleet.groups`. Shape (units,).
+    """
+
+    values: np.ndarray
+    offsets: np.ndarray
+    groups: np.ndarray
+
+    def groups_of(self, other: ScaledFleet, rows: np.ndarray) -> np.ndarray:
+        """Find which training machines some other units really are.
+
+        Args:
+            other: Any units, under the same scaler.
+            rows: The last known row of each unit to look for. Shape (N,).
+
+        Returns:
+            Each one's machine, or -1. Shape (N,).
+        """
+        duplicates = duplicate_units(self, other, rows)
+        return np.where(duplicates >= 0, self.groups[duplicates], duplicates)
+
+
+def duplicate_units(training: KnownUnits, other: ScaledFleet, rows: np.ndarray) -> np.ndarray:
     """Find which units of another fleet are really training units.
 
     Names cannot tell, since another file may number its units afresh. We compare the readings that both have.
@@ -252,7 +279,7 @@ def duplicate_units(training: ScaledFleet, other: ScaledFleet, rows: np.ndarray)
     Returns:
         For each of them, the training unit that is the same one, or -1. Shape (N,).
     """
-    training_values = training.values.cpu().numpy()
+    training_values = training.values
     other_values = other.values.cpu().numpy()
     training_lengths = np.diff(training.offsets)
 
@@ -262,9 +289,10 @@ def duplicate_units(training: ScaledFleet, other: ScaledFleet, rows: np.ndarray)
 
     duplicates = np.full(len(rows), -1)
     for n, (first_row, last_row) in enumerate(zip(other.first_rows_of(rows), rows, strict=True)):
-        suspects = np.array(units_by_first_reading[other_values[first_row].tobytes()], int)
-        if len(suspects) == 0:
+        first_reading = other_values[first_row].tobytes()
+        if first_reading not in units_by_first_reading:
             continue
+        suspects = np.array(units_by_first_reading[first_reading])
         last_shared = np.minimum(training_lengths[suspects] - 1, last_row - first_row)
         probes = np.linspace(0, last_shared, _PROBES).astype(int)  # (probes, suspects)
         equal = training_values[training.offsets[suspects] + probes] == other_values[first_row + probes]

@@ -73,7 +73,8 @@ def to_float32(values: Tensor | ArrayLike) -> np.ndarray:
 def _on_cpu(queries: np.ndarray, candidates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     finite = all(np.isfinite(array).all() for array in (queries, candidates, weights))
     shape = _check_arguments(queries.shape, candidates.shape, weights.shape, finite)
-    return kernels.cpu_dtw(queries, candidates, np.broadcast_to(weights, shape))
+    compute = kernels.plain_dtw if kernels.is_small_dtw(queries.shape, candidates.shape) else kernels.cpu_dtw
+    return compute(queries, candidates, np.broadcast_to(weights, shape))
 
 
 def _on_gpu(queries: Tensor, candidates: Tensor | ArrayLike, weights: Tensor | ArrayLike) -> Tensor:

@@ -12,23 +12,20 @@ from rul_predictors.support.optimizer import AdamW
 from rul_predictors.support.runtime import allowed_threads, seeded, torch_threads
 
 
-def squared_errors(network: nn.Module, windows: Tensor, context: Tensor, labels: Tensor, censored: Tensor) -> Tensor:
-    """Compute each window's loss. A censored label is a lower bound, so predicting more than it costs nothing.
+def squared_errors(network: nn.Module, windows: Tensor, context: Tensor, labels: Tensor) -> Tensor:
+    """Compute each window's loss.
 
     Args:
         network: The network.
         windows: Shape (B, points, sensors).
         context: Shape (B, context).
         labels: The target. Shape (B,).
-        censored: 1 where the label is a lower bound, and 0 elsewhere. Shape (B,).
 
     Returns:
         Shape (B,).
     """
     predicted = network(windows, context).flatten()  # A user's network may give (B, 1).
     errors = predicted - labels
-    excused = censored * errors.relu()
-    errors = errors - excused
     return errors * errors
 
 
@@ -105,5 +102,5 @@ class EagerEngine(Engine):
             batch: A packed `Batch`, on the network's device.
         """
         self.network.zero_grad()
-        windows, context, labels, censored = Batch.unpack(batch, self.shape)
-        squared_errors(self.network, windows, context, labels, censored).mean().backward()
+        windows, context, labels = Batch.unpack(batch, self.shape)
+        squared_errors(self.network, windows, context, labels).mean().backward()
