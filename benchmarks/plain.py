@@ -1,8 +1,15 @@
-"""Attention-DTW as a competent user would write it in an hour, for the speed benchmarks to compare with."""
+"""Attention-DTW and training as a competent user would write them in an hour, for the benchmarks to compare with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import numpy as np
 from dtaidistance import dtw as dtaidistance
 from numba import njit, prange
+
+from rul_predictors.members import training
+from rul_predictors.members.engines import EagerEngine
 
 _CHUNK = 256  # The candidates that are compared at once. Of 64 to 512, this was the quickest.
 _FAR = 1e30  # Stands for infinity, which `fastmath` does not allow.
@@ -64,3 +71,14 @@ def dtaidistance_dtw(queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         found = dtaidistance.distance_matrix_fast(curves, block=block, compact=True, inner_dist="euclidean")
         distances += np.reshape(found, distances.shape) / sensors
     return distances
+
+
+@contextmanager
+def eager_torch() -> Iterator[None]:
+    """Train as plain torch would: one network after another, with no tape and no graph."""
+    with (
+        patch.object(training, "choose_engine", lambda network, _, shape, __, seed: EagerEngine(network, shape, seed)),
+        patch.object(training, "count_side_by_side", lambda *_: 1),
+        patch.object(training, "suits_tape", lambda *_: False),
+    ):
+        yield

@@ -1,39 +1,39 @@
 """Write the ratios of docs/speed.md: `python benchmarks/speed.py [PART ...]`. Run nothing else meanwhile."""
 
-import time
-from collections import Counter
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 import torch
 from fleets import fleet
 from harness import main, publish, run, seconds
-from plain import dtaidistance_dtw, numba_dtw
+from plain import dtaidistance_dtw, eager_torch, numba_dtw
 from scipy.stats import spearmanr
 
 from rul_agents import sweep
 from rul_env import Objective
 from rul_predictors import PRESETS, Recipe, attention_dtw
+from rul_predictors.ensemble import split
 from rul_predictors.members.batches import Examples
 from rul_predictors.members.engines import EagerEngine
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.training import Job, train_side_by_side
 from rul_predictors.settings import InputSettings, NetworkSettings
 from rul_predictors.signals.windows import Inputs, input_shape
-from rul_predictors.similarity.attention import KEY_SIZE, sensor_keys
-from rul_predictors.similarity.retrieval import NO_UNIT, Neighbors, UnitWindows
+from rul_predictors.similarity.attention import KEY_SIZE
+from rul_predictors.similarity.retrieval import Neighbors, Segments
 from rul_predictors.support import find_device
 from rul_predictors.support.runtime import isolated
-from rul_predictors.validation import Validator
 
 SENSORS = 14
-FULL_BATCHES = 700  # The final fit's budget on a large fleet.
-WINDOW, N_NEIGHBORS, MOST_NEIGHBORS = 75, 150, 400
+FULL_BATCHES = 370  # The final fit's budget on 40 units.
+WINDOW, N_NEIGHBORS = 75, 150
 
 
 def dtw() -> None:
@@ -60,73 +60,43 @@ def dtw() -> None:
     publish("speed.md", "dtw", head, rows)
 
 
-def plain_neighbors(validator: Validator, queries: Inputs, candidates: Inputs) -> Neighbors:
+def plain_neighbors(queries: Segments, candidates: Segments, count: int) -> Neighbors:
     """Find the neighbours by a full scan in plain numba."""
-    attention = validator.training_set.attention
-    distances = numba_dtw(
-        queries.windows.cpu().numpy(),
-        sensor_keys(queries.windows, attention).cpu().numpy(),
-        candidates.windows.cpu().numpy(),
-        sensor_keys(candidates.windows, attention).cpu().numpy(),
-    )
-    nearest = np.argpartition(distances, MOST_NEIGHBORS, axis=1)[:, :MOST_NEIGHBORS]
+    distances = numba_dtw(*(part.cpu().numpy() for own in (queries, candidates) for part in (own.windows, own.keys)))
+    distances += np.abs(queries.stages[:, None] - candidates.stages)
+    nearest = np.argpartition(distances, count, axis=1)[:, :count]
     order = np.argsort(np.take_along_axis(distances, nearest, axis=1), axis=1)
     nearest = np.take_along_axis(nearest, order, axis=1)
-    return Neighbors(nearest, np.take_along_axis(distances, nearest, axis=1))
+    return Neighbors(nearest, np.take_along_axis(distances, nearest, axis=1) / queries.windows.shape[1])
 
 
-def timed_step(validator: Validator, plain: bool) -> tuple[Counter[str], float]:
-    """Do `Validator.validate` stage by stage, and return each stage's seconds and the RMSE.
+@contextmanager
+def plain_step() -> Iterator[None]:
+    """Put a plain numba scan and eager torch in place of our kernels. The windows and the trees stay as they are."""
+    one_at_a_time = threading.Lock()  # The scan uses all the cores itself.
 
-    The plain step has a plain numba scan and eager torch in place of our kernels.
-    """
-    times: Counter[str] = Counter()
+    def scan(queries: Segments, candidates: Segments, count: int) -> Neighbors:
+        with one_at_a_time:
+            return plain_neighbors(queries, candidates, count)
 
-    @contextmanager
-    def stage(name: str) -> Iterator[None]:
-        start = time.perf_counter()
+    with patch.object(split, "find_neighbors", scan), eager_torch():
         yield
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times[name] += time.perf_counter() - start
-
-    with stage("Windows"):
-        queries = validator.queries(WINDOW)
-        candidates = validator.training_set.candidates(WINDOW)
-    with stage("Neighbours"):
-        if plain:
-            neighbors = plain_neighbors(validator, queries, candidates)
-        else:
-            segments = UnitWindows(queries.windows, np.full(len(queries.windows), NO_UNIT))
-            neighbors = validator.training_set.find_neighbors(segments, candidates, MOST_NEIGHBORS)
-    with stage("Training"):
-        job = validator.make_job(candidates, neighbors.nearest(N_NEIGHBORS))
-        train_side_by_side([job], validator.network_settings, EagerEngine if plain else None)
-    with stage("Validation"):
-        mse, _ = validator.measure_error(job.network, queries)
-    return times, mse**0.5
 
 
 def step() -> None:
-    """Time a step to a new L, beside a plain one."""
+    """Time a step to a new L, beside a plain one. They take turns, over nine values of L."""
     rows = []
     for name in ("FD001", "FD004"):
-        objective = Objective(fleet(name), store=False)
-        expected = objective(WINDOW, N_NEIGHBORS)
-        median_times = {}
-        for label in ("plain", "ours"):
-            with isolated():
-                runs = [timed_step(objective.validator, plain=label == "plain") for _ in range(7)]
-            times, rmse = sorted(runs, key=lambda run: run[0].total())[len(runs) // 2]
-            median_times[label] = times
-            stages = [f"{duration:.3f}" for duration in times.values()]
-            rows.append([name, label, *stages, f"{times.total():.2f}", f"{rmse:.2f}"])
-        assert np.isclose(rmse**2, expected.mse), "the stages must add up to the env's own step"
-
-        plain, ours = median_times["plain"], median_times["ours"]
-        ratios = [f"{plain[stage] / ours[stage]:.1f}×" if stage in ("Neighbours", "Training") else "" for stage in ours]
-        rows.append([name, "**ratio**", *ratios, f"**{plain.total() / ours.total():.1f}×**", ""])
-    publish("speed.md", "step", ["Fleet", "Step", *ours, "Total", "RMSE"], rows)
+        objectives = {label: Objective(fleet(name), store=False) for label in ("plain", "ours")}
+        times = {label: [] for label in objectives}
+        for window in (WINDOW, *range(30, 120, 10)):
+            for label, objective in objectives.items():
+                with plain_step() if label == "plain" else nullcontext():
+                    times[label].append(seconds(partial(objective, window, N_NEIGHBORS), repeats=1))
+        plain, ours = (np.median(own[1:]) for own in times.values())  # The first prepares the fleet.
+        errors = [f"{objective(WINDOW, N_NEIGHBORS).mse ** 0.5:.2f}" for objective in objectives.values()]
+        rows.append([name, f"{plain:.2f}", f"{ours:.2f}", f"**{plain / ours:.1f}×**", *errors])
+    publish("speed.md", "step", ["Fleet", "Plain", "Ours", "Ratio", "Plain RMSE", "Our RMSE"], rows)
 
 
 def random_examples(recipe: Recipe, window: int, count: int = 2048) -> Examples:
@@ -141,7 +111,7 @@ def random_examples(recipe: Recipe, window: int, count: int = 2048) -> Examples:
         summaries=torch.empty(count, 0, device=device),
     )
     labels = torch.rand(count, device=device)
-    return Examples(inputs, labels, censored=torch.zeros(count, device=device), sensor_noise=np.ones(SENSORS))
+    return Examples(inputs, labels, sensor_noise=np.ones(SENSORS))
 
 
 def training() -> None:
@@ -188,7 +158,9 @@ def known_step() -> None:
 def quick_and_full(name: str) -> float:
     """Return the rank correlation of a step's MSE with that of the same network on the final fit's budget."""
     quick = Objective(fleet(name))
-    full = Objective(fleet(name), network=replace(Recipe(), quick_batches=FULL_BATCHES, quick_rate=1))
+    full = Objective(
+        fleet(name), network=replace(Recipe(), quick_batches=FULL_BATCHES, quick_batch_size=128, quick_rate=1)
+    )
     points = list(product(quick.lattice.windows[::4], (5, 30, 150)))
     quick_errors = [quick(*point).mse for point in points]
     full_errors = [full(*point).mse for point in points]
@@ -197,7 +169,7 @@ def quick_and_full(name: str) -> float:
 
 def faithfulness() -> None:
     """Measure whether the quick step ranks points as longer training does."""
-    names = ["FD001", "FD004", "batteries", "filters"]
+    names = ["FD001", "batteries", "TJU batteries", "filters", "bearings", "coatings"]
     correlations = run(quick_and_full, product(names))
     publish("speed.md", "faithfulness", names, [[f"{value:.2f}" for value in correlations.values()]])
 

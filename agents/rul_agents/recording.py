@@ -19,6 +19,7 @@ MEASURES = [
     "aic",
     "dtw_similarity",
     "diverged",
+    "score",
     "reward",
     "reward_base",
     "reward_improve",

@@ -10,5 +10,6 @@ from rul_predictors.support import lazy_names
 if TYPE_CHECKING:
     from rul_env.tuning.env import RULTuningEnv as RULTuningEnv
     from rul_env.tuning.fleets import FleetsEnv as FleetsEnv
+    from rul_env.tuning.landscape import LatticeObjective as LatticeObjective
 
-__all__, __getattr__ = lazy_names(__name__, RULTuningEnv="env", FleetsEnv="fleets")
+__all__, __getattr__ = lazy_names(__name__, RULTuningEnv="env", FleetsEnv="fleets", LatticeObjective="landscape")

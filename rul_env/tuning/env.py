@@ -2,17 +2,15 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rul_env.tuning import reward
-from rul_env.tuning.landscape import Landscape, ObjectiveFunction
-from rul_env.tuning.objective import Objective
-from rul_env.tuning.reward import Weights
+from rul_env.tuning.landscape import Landscape, LatticeObjective, ObjectiveFunction
+from rul_env.tuning.reward import STABILITY_STEPS, Weights, improvement_reward, stability_reward
 from rul_predictors import InputError
 from rul_predictors.fleets import Lattice, Point
 from rul_predictors.reading import Data
@@ -22,8 +20,9 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
     """Tune the window length L and the neighbour count M of a predictor of remaining useful life.
 
     The agent has a continuous position over a lattice of points (L, M), and each step evaluates the nearest point. That
-    finds each validation window's M nearest training windows of length L, by dynamic time warping (DTW), trains a
-    network on them, and measures its error. A point that was evaluated before is looked up. The *untuned point* is the
+    finds each validation window's M nearest training windows of length L, by dynamic time warping (DTW). It trains the
+    members that the point would add to a model: a network, which those neighbours correct, and trees on the window. It
+    measures their error by cross-validation. A point that was evaluated before is looked up. The *untuned point* is the
     one nearest to the L and M that `RULPredictor` would choose.
 
     Action: (ΔL, ΔM), each from -1 to 1. An action of 1 moves `max_move` of the way along that axis of the lattice.
@@ -44,6 +43,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
         objective: In place of `data`, an `Objective`. Or any function (L, M) -> `Evaluation`, together with the
             settings `windows` and `neighbors`.
         weights: The reward's weights, as `Weights` or as a dict of some of them.
+        reward: A function of your own in place of the composite reward. It is called with each step's `info`.
         max_move: The share of an axis that one step can cross.
         render_mode: "ansi" for a line of text, or "rgb_array" for a picture.
         **settings: Arguments of `Objective`, such as `network` or `windows`.
@@ -71,6 +71,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
         *,
         objective: ObjectiveFunction | None = None,
         weights: Weights | Mapping[str, float] | None = None,
+        reward: Callable[[dict[str, Any]], float] | None = None,
         max_move: float = 0.25,
         render_mode: str | None = None,
         **settings: Any,
@@ -79,13 +80,17 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
             raise InputError(f"render_mode must be 'ansi' or 'rgb_array'; got {render_mode!r}")
         if not 0 < max_move <= 1:
             raise InputError(f"max_move must be above 0 and at most 1; got {max_move}")
+        if reward is not None and not callable(reward):
+            raise InputError(f"reward must be a function of a step's info; got {reward!r}. For weights, pass weights=")
         if objective is None:
+            from rul_env.tuning.objective import Objective  # It loads torch, which a recorded objective never needs.
+
             objective = Objective(data, **settings)
         else:
             _check_arguments_beside(objective, data, settings)
 
-        if isinstance(objective, Objective):
-            self.name = objective.fleet.name
+        if isinstance(objective, LatticeObjective):
+            self.name = objective.name
             self.lattice = objective.lattice
             untuned = objective.untuned
         else:
@@ -94,6 +99,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
             untuned = self.lattice.nearest(0.5, 0.5)
         self.landscape = Landscape(objective, untuned, weights)
 
+        self._own_reward = reward
         self.max_move = max_move
         self.render_mode = render_mode
         self.action_space = gym.spaces.Box(-1, 1, (2,), np.float32)
@@ -112,7 +118,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
 
         Returns:
             The observation, shape (5,). Then `info`, with `window`, `n_neighbors`, `mse`, `aic`, `dtw_similarity`,
-            `diverged` and `reward_base`.
+            `diverged`, `score` and `reward_base`.
 
         Raises:
             InputError: If an option is unknown, or lies beyond the lattice.
@@ -120,7 +126,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
         super().reset(seed=seed)
         x, y = self._starting_position(options or {})
         self.path = []
-        self._recent_mse: deque[float] = deque(maxlen=reward.STABILITY_STEPS)
+        self._recent_mse: deque[float] = deque(maxlen=STABILITY_STEPS)
         observation = self._move_to(x, y)
         return observation, dict(self._current.info)
 
@@ -135,7 +141,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
             with `reward_improve` and `reward_stability` too.
 
         Raises:
-            InputError: If the action is not two finite numbers.
+            InputError: If the action is not two finite numbers, or a reward of your own is not one.
         """
         move_x, move_y = _check_action(action)
         x, y = self._position
@@ -147,10 +153,12 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
         now = self._current
 
         weights = self.landscape.weights
-        improvement = reward.improvement_reward(before.ratios, now.ratios, weights)
-        stability = reward.stability_reward(self._recent_mse, weights)
+        improvement = improvement_reward(before.ratios, now.ratios, weights)
+        stability = stability_reward(self._recent_mse, weights)
         total = float(now.base_reward + improvement + stability)
         info = now.info | {"reward_improve": improvement, "reward_stability": stability}
+        if self._own_reward is not None:
+            total = _check_reward(self._own_reward(dict(info)))
         return observation, total, False, False, info
 
     def _move_to(self, x: float, y: float) -> np.ndarray:
@@ -214,7 +222,7 @@ class RULTuningEnv(gym.Env[np.ndarray, np.ndarray]):
 
 
 def _check_arguments_beside(objective: ObjectiveFunction, data: Data, settings: Mapping[str, object]) -> None:
-    expected = set() if isinstance(objective, Objective) else {"windows", "neighbors"}
+    expected = set() if isinstance(objective, LatticeObjective) else {"windows", "neighbors"}
     if data is not None or set(settings) != expected:
         raise InputError("an Objective takes no data or settings beside it; a function takes windows and neighbors")
 
@@ -226,6 +234,12 @@ def _check_action(action: np.ndarray) -> list[float]:
     if action.shape != (2,) or not math.isfinite(moves[0]) or not math.isfinite(moves[1]):
         raise InputError(f"the action must be two finite numbers, (ΔL, ΔM); got {action}")
     return moves
+
+
+def _check_reward(reward: object) -> float:
+    if not isinstance(reward, Real) or not math.isfinite(reward):
+        raise InputError(f"the reward function must return a finite number; got {reward!r}")
+    return float(reward)
 
 
 def _clip(value: float, low: float, high: float) -> float:

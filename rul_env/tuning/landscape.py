@@ -3,15 +3,36 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from rul_env.tuning import reward
 from rul_env.tuning.evaluation import Evaluation
 from rul_env.tuning.reward import Ratios, Weights
-from rul_predictors.fleets import Point
+from rul_predictors.fleets import Lattice, Point
 
 type ObjectiveFunction = Callable[[int, int], Evaluation]
 """Called with (L, M). An `Objective` is one."""
+
+
+@runtime_checkable
+class LatticeObjective(Protocol):
+    """An objective that brings its own lattice: an `Objective`, or a `RecordedObjective`."""
+
+    @property
+    def name(self) -> str:
+        """The fleet's name."""
+
+    @property
+    def lattice(self) -> Lattice:
+        """The points that an agent can reach."""
+
+    @property
+    def untuned(self) -> Point:
+        """The one that the others are measured against."""
+
+    def __call__(self, window: int, n_neighbors: int) -> Evaluation:
+        """Give a point's measures."""
+
 
 # A measure is observed as tanh(sharpness · ln(ratio)). One that varies little over a lattice gets a higher sharpness.
 _MSE_SHARPNESS = 1.0

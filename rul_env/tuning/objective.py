@@ -4,16 +4,17 @@ import copy
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, cast
 
 from rul_env.tuning.evaluation import Evaluation, aic
 from rul_env.tuning.store import Store
-from rul_predictors import Recipe, load_fleet
+from rul_predictors import InputError, Recipe, load_fleet
 from rul_predictors.fleets import Lattice, Point, check_point, default_point
 from rul_predictors.reading import Data
-from rul_predictors.settings import NetworkFactory, StepSettings, find_recipe, is_small
+from rul_predictors.settings import NetworkFactory, ReadingOptions, StepSettings, find_recipe, is_small
 from rul_predictors.support import (
     Device,
     FreshProcess,
@@ -53,7 +54,10 @@ class Objective:
         training_seed: Picks the sensor weights, the network's first weights and its batches.
         split_seed: Picks the validation units.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where it works.
-        store: Whether to remember evaluations on disk. Those of a factory never are, since its code may change.
+        store: Whether to remember evaluations on disk. Those of a factory are not, unless it has a `network_key`.
+        network_key: A name for a factory's code, such as "perceptron-2", under which its evaluations are stored.
+            Change it whenever you change the code, or you will be given the old code's results.
+        **misplaced: Any other argument is an error, with a hint if it belongs in `reading`.
 
     Attributes:
         fleet: The data, as it was read.
@@ -88,7 +92,10 @@ class Objective:
         split_seed: int = 0,
         device: str = "auto",
         store: bool = True,
+        network_key: str | None = None,
+        **misplaced: object,
     ) -> None:
+        _refuse_arguments(misplaced)
         self.fleet = load_fleet(data, **(reading or {}))
         self.training_seed = check_whole("training_seed", training_seed, least=0)
         self.split_seed = check_whole("split_seed", split_seed, least=0)
@@ -96,6 +103,9 @@ class Objective:
         self.lattice = Lattice.for_fleet(self.fleet, windows, neighbors)
         self.untuned = self.lattice.snap(default_point(self.fleet))
         self.recipe = find_recipe(network)
+        if network_key is not None and not (isinstance(network_key, str) and callable(self.recipe.architecture)):
+            raise InputError("network_key is a text that names a network of your own; pass that as network=")
+        self.network_key = network_key
         self.device_name = check_device_name(device)
         find_device(device)  # A GPU that cannot be used is refused now, and not at the first step.
         self.rul_cap = self.fleet.rul_cap if rul_cap is None else check_cap(rul_cap)
@@ -140,6 +150,11 @@ class Objective:
             pairs = zip(counts, results, strict=True)
             self._keep({(window, count): _to_evaluation(result, window, count) for count, result in pairs}, self.key)
 
+    @property
+    def name(self) -> str:
+        """The fleet's name."""
+        return self.fleet.name
+
     @cached_property
     def device(self) -> Device:
         """What `device_name` means on this machine."""
@@ -179,13 +194,20 @@ class Objective:
 
     @property
     def storable(self) -> bool:
-        """Whether the keys cover everything. They cannot cover the code of a user's network factory."""
-        return not callable(self.recipe.architecture)
+        """Whether the keys cover everything. Only a `network_key` can stand for the code of a user's factory."""
+        return self.network_key is not None or not callable(self.recipe.architecture)
+
+    @property
+    def named_recipe(self) -> Recipe:
+        """The recipe, with any `network_key` in place of the factory, so that it reads the same in every process."""
+        return (
+            self.recipe if self.network_key is None else replace(self.recipe, architecture=cast(Any, self.network_key))
+        )
 
     @cached_property
     def settings_key(self) -> str:
         """A hash of the data and settings that an evaluation depends on, apart from L and M, on any machine."""
-        return _hash(ALGORITHM_VERSION, *self._settings(self.recipe.fields_read_by(StepSettings)))
+        return _hash(ALGORITHM_VERSION, *self._settings(self.named_recipe.fields_read_by(StepSettings)))
 
     @property
     def key(self) -> str:
@@ -293,6 +315,17 @@ class Objective:
         state["_validators"] = {}  # They are large, and a worker can make its own.
         state.pop("device", None)  # Another machine has other devices.
         return state
+
+
+def _refuse_arguments(misplaced: Mapping[str, object]) -> None:
+    for_reading = {option.name for option in fields(ReadingOptions)}
+    if options := {name: value for name, value in misplaced.items() if name in for_reading}:
+        shown = ", ".join(
+            f"{name!r}: {value!r}" if isinstance(value, str) else f"{name!r}: ..." for name, value in options.items()
+        )
+        raise InputError(f"options for reading the data go in one dict; pass reading={{{shown}}}")
+    if misplaced:
+        raise TypeError(f"Objective got an unexpected keyword argument {min(misplaced)!r}")
 
 
 def _to_evaluation(result: ValidationResult, window: int, n_neighbors: int) -> Evaluation:

@@ -44,7 +44,7 @@ def claim_folder(
         "format_version": FORMAT_VERSION,
         "data": objective.fleet.fingerprint,
         "objective": objective.settings_key if objective.storable else None,
-        "recipe": repr(objective.recipe) if objective.storable else None,
+        "recipe": repr(objective.named_recipe) if objective.storable else None,
         "lattice": asdict(objective.lattice),
         "weights": asdict(weights),
         "method": method,

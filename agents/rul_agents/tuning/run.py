@@ -12,7 +12,7 @@ from gymnasium.wrappers import TimeLimit
 
 from rul_agents.algorithms import Algorithm, default_steps, make_agent, rollout
 from rul_agents.pretrained import EVALUATIONS, MAX_MOVE, PretrainedPolicy
-from rul_agents.recording import Listener, Recorder
+from rul_agents.recording import Listener, Recorder, visited_points
 from rul_agents.reports.page import SearchRecord, write_report
 from rul_agents.settings import find_algorithm
 from rul_agents.tuning import folder
@@ -20,8 +20,12 @@ from rul_agents.tuning.logs import check_tensorboard, open_logs
 from rul_env import EPISODE_STEPS, Objective, Weights
 from rul_env.tuning import RULTuningEnv
 from rul_predictors import Fleet, RULPredictor, load_fleet
+from rul_predictors.fleets import Point
 from rul_predictors.reading import Data, is_cmapss
 from rul_predictors.support import check_whole, to_json, torch_threads, write_atomically
+
+_BLENDED_POINTS = 4
+_LEAST_RATIO_OF_WINDOWS = 1.25  # Members with nearly the same window would err alike, and add nothing to each other.
 
 
 def tune(
@@ -39,7 +43,7 @@ def tune(
     progress: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Search for the window length L and neighbour count M, and fit the final predictor at the best point visited.
+    """Search for the window length L and neighbour count M, and blend the best points visited into the final predictor.
 
     The same call resumes a run that was stopped. It replays the search from the evaluations in the run's folder.
     If the run has finished, it returns the stored result and changes nothing.
@@ -59,9 +63,10 @@ def tune(
         **settings: Arguments of `Objective`, such as `network` or `windows`.
 
     Returns:
-        What is written to `result.json`: the chosen `window` and `n_neighbors`, the env's `validation_rmse` there, the
-        final predictor's `cross_validation_rmse`, and more. With a test set, it has each figure of
-        `RULPredictor.evaluate`, as `test_rmse` and so on. Errors are in the fleet's unit of time.
+        What is written to `result.json`: the best `window` and `n_neighbors`, all the `tuned_points` that were blended
+        in, the env's `validation_rmse` at the best, the final predictor's `cross_validation_rmse`, and more. With a
+        test set, it has each figure of `RULPredictor.evaluate`, as `test_rmse` and so on. Figures that begin with
+        `untuned_` are those of a plain fit, on the same cases. Errors are in the fleet's unit of time.
 
     Raises:
         InputError: If the data or an argument cannot be used, or `out` is taken.
@@ -105,7 +110,7 @@ def tune(
             search = _search_with_agent(algo, objective, weights, steps, seed, listeners, out / folder.AGENT)
     best = search.history.loc[search.history["reward_base"].idxmax()]
 
-    predictor = _fit_at(best, objective, seed, progress)
+    predictor = _fit_with(best_points(search.history), objective, seed, progress)
     folder.save_model(out, predictor, overwrite)
 
     result = {
@@ -117,15 +122,20 @@ def tune(
         "evaluations": len(search.history.drop_duplicates(["window", "n_neighbors"])),
         "window": predictor.window_,
         "n_neighbors": predictor.n_neighbors_,
+        "tuned_points": [list(point) for point in predictor.model.tuned_points],
         "validation_rmse": math.sqrt(best["mse"]),
         "aic": float(best["aic"]),
         "dtw_similarity": float(best["dtw_similarity"]),
         "untuned_validation_rmse": math.sqrt(objective(*objective.untuned).mse),
         "cross_validation_rmse": predictor.model.validation["rmse"],
+        "untuned_cross_validation_rmse": predictor.untuned_.model.validation["rmse"],
     }
     if test_fleet is not None:
         for name, value in predictor.evaluate(test_fleet).items():
             result[f"test_{name}"] = value
+        for name, value in predictor.untuned_.evaluate(test_fleet).items():
+            if name in ("rmse", "score"):
+                result[f"untuned_test_{name}"] = value
     write_report(out / folder.REPORT, result, search, predictor, objective.fleet, test_fleet)
     write_atomically(out / folder.RESULT, to_json(result))  # Last, since it marks the run as finished.
     return result
@@ -171,10 +181,26 @@ def _search_with_agent(
     return SearchRecord(env=env, history=recorder.table())
 
 
-def _fit_at(step: pd.Series, objective: Objective, seed: int, progress: bool) -> RULPredictor:
+def best_points(history: pd.DataFrame) -> list[Point]:
+    """Pick the points whose members are to join the final blend.
+
+    Args:
+        history: Every reset and step of a search, from `Recorder.table`.
+
+    Returns:
+        The point with the best base reward, and then the next best, each with an L that is not close to an earlier one.
+    """
+    chosen: list[Point] = []
+    for window, n_neighbors in visited_points(history.sort_values("reward_base", ascending=False, kind="stable")):
+        if all(max(window, other) >= _LEAST_RATIO_OF_WINDOWS * min(window, other) for other, _ in chosen):
+            chosen.append((window, n_neighbors))
+    return chosen[:_BLENDED_POINTS]
+
+
+def _fit_with(points: list[Point], objective: Objective, seed: int, progress: bool) -> RULPredictor:
+    """Fit what `rul fit` would, and blend the tuned points' members into it."""
     predictor = RULPredictor(
-        window=int(step["window"]),
-        n_neighbors=int(step["n_neighbors"]),
+        tuned_points=points,
         network=objective.recipe,
         rul_cap=objective.rul_cap,
         seed=seed,

@@ -1,9 +1,8 @@
-"""Write the CUDA tables of docs/speed.md: `python benchmarks/cuda.py [PART ...]`. It needs a GPU."""
+"""Write the CUDA tables of docs/speed.md: `python benchmarks/gpu.py [PART ...]`. It needs a GPU."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from unittest.mock import patch
 
@@ -12,22 +11,11 @@ import torch
 from fleets import CMAPSS, fleet
 from harness import main, publish, seconds
 from joblib import cpu_count
+from plain import eager_torch
 
 from rul_env import Objective
 from rul_predictors import Fleet, RULPredictor, simulate_fleet
-from rul_predictors.members import training
-from rul_predictors.members.engines import EagerEngine
 from rul_predictors.members.training import EarlyStopping
-
-
-@contextmanager
-def eager_torch() -> Iterator[None]:
-    """Train as plain torch would on the GPU: one network after another, with no graph."""
-    with (
-        patch.object(training, "choose_engine", lambda network, _, shape, __, seed: EagerEngine(network, shape, seed)),
-        patch.object(training, "count_side_by_side", lambda *_: 1),
-    ):
-        yield
 
 
 def new_step(whole: Fleet, device: str) -> float:
