@@ -112,8 +112,21 @@ def _fault_effects(rng: np.random.Generator, fault_modes: int, sensors: int, use
     return direction * size * shows_wear
 
 
+def default_fleet() -> Fleet:
+    """Simulate the fleet that is used when no data is given.
+
+    Its sensors are clean enough, and its cap near enough, that a window can be too long as well as too short.
+
+    Returns:
+        80 units that live about 200 cycles, with remaining life capped at 80.
+    """
+    return replace(simulate_fleet(noise=0.08), rul_cap=80.0)
+
+
 def varied_fleet(seed: int) -> Fleet:
     """Simulate a fleet whose size, lives, sensors, noise, wear and cap on remaining life are themselves random.
+
+    Noisy sensors and a far horizon call for long windows, and clean ones with a near horizon for short windows.
 
     Args:
         seed: Picks the kind of fleet, and its units.
@@ -136,9 +149,9 @@ def varied_fleet(seed: int) -> Fleet:
         useless_sensors=int(rng.integers(4)),
         conditions=int(rng.integers(1, 4)),
         fault_modes=int(rng.integers(1, 4)),
-        noise=log_uniform(0.05, 1.5),
-        curvature=rng.uniform(1, 6),
+        noise=log_uniform(0.005, 1),
+        curvature=rng.uniform(1, 10),
     )
-    has_cap = rng.random() < 0.5
-    cap = float(round(life * rng.uniform(0.5, 0.7))) if has_cap else None
+    has_cap = rng.random() < 0.85
+    cap = float(round(life * log_uniform(0.06, 0.6))) if has_cap else None
     return replace(fleet, name=f"simulated fleet {seed}", rul_cap=cap)

@@ -58,13 +58,17 @@ def cpu_nearest(queries: SegmentArrays, candidates: SegmentArrays, count: int) -
     Returns:
         Their positions among the candidates, and their distances. Both have shape (Q, count), nearest first. Where the
         candidates run out, the distance is infinite.
+
+    Raises:
+        ValueError: If the queries and the candidates differ in their points or sensors.
     """
     query_windows, query_keys, query_stages, query_units = queries
     query_curves, query_keys = np.ascontiguousarray(_by_sensor(query_windows)), np.ascontiguousarray(query_keys)
     windows, keys, stages, units = candidates
-    order = np.argsort(
-        stages, kind="stable"
-    )  # A block of like stages is near or far as a whole, and is soon ruled out.
+    if query_windows.shape[1:] != windows.shape[1:] or query_keys.shape[1:] != keys.shape[1:]:
+        raise ValueError("the queries and the candidates differ in shape")  # The kernel does not check its bounds.
+    # A block of like stages is near or far as a whole, and is soon ruled out.
+    order = np.argsort(stages, kind="stable")
     pool = dtw_compiled.Candidates(
         blocks=to_blocks(_by_sensor(windows[order])),
         keys=to_blocks(keys[order]),

@@ -204,7 +204,7 @@ def _least_bounds(queries: Queries, ranges: np.ndarray, candidates: Candidates) 
 
 
 @inlined
-def _entry(distance_bits: int, position: int) -> int:
+def _entry(distance_bits: int, position: int) -> np.int64:
     """Pack a candidate into one integer that sorts by its distance, and then by its position."""
     return (np.int64(distance_bits) << 32) | position
 

@@ -13,7 +13,7 @@ from rul_predictors.errors import InputError
 from rul_predictors.fleets import cmapss
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.fleets.schema import Reading, Schema
-from rul_predictors.fleets.simulated import simulate_fleet
+from rul_predictors.fleets.simulated import default_fleet
 from rul_predictors.reading.building import build_fleet
 from rul_predictors.reading.formats.regular import Spelling
 from rul_predictors.reading.formats.sources import Source
@@ -71,7 +71,7 @@ def load_fleet(
     ledger = Ledger(in_service=like is not None, has_truth=truth is not None)
 
     if data is None or (isinstance(data, str) and data == "simulated"):
-        data = simulate_fleet()
+        data = default_fleet()
     if isinstance(data, Fleet):
         if given := request.options.given():
             raise InputError(f"options for reading ({', '.join(given)}) apply to files and DataFrames, not to a Fleet")
