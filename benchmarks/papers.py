@@ -1,5 +1,6 @@
 """Both papers' own settings, beside their published figures. `accuracy.py` runs this."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -16,17 +17,19 @@ PUBLISHED = {  # RMSE on FD001 to FD004, and the summed Score
     "dual-attention-no-sam": ([14.18, 16.54, 13.12, 20.51], ""),
 }
 DUAL_WINDOWS = dict(zip(CMAPSS, (35, 60, 55, 60), strict=True))
-CPU_BATCHES = 60  # for the paper-size network; with a GPU it runs its 200 epochs
+CPU_BATCHES = 600  # For the paper-size network. With a GPU it runs its 200 epochs.
 
 
 def as_published(preset: str, name: str, seed: int) -> dict[str, float]:
-    """Fit a paper's preset on one subset, and return its test figures."""
+    """Fit a paper's preset on one subset, and return its test figures and the fit's `minutes`."""
     recipe, window = PRESETS[preset], DUAL_WINDOWS[name]
     if preset == "hybrid-paper":
         window = 75
         if not torch.cuda.is_available():
-            recipe = replace(recipe, epochs=None, batches=CPU_BATCHES, patience=None)
-    return RULPredictor(window, 150, network=recipe, seed=seed).fit(fleet(name), for_units=name).evaluate(name)
+            recipe = replace(recipe, epochs=None, batches=CPU_BATCHES)
+    start = time.perf_counter()
+    predictor = RULPredictor(window, 150, network=recipe, seed=seed).fit(fleet(name), for_units=name)
+    return {"minutes": (time.perf_counter() - start) / 60, **predictor.evaluate(name)}
 
 
 def seeds(preset: str, name: str) -> range:
@@ -46,5 +49,6 @@ def papers() -> None:
         runs = [[found[preset, name, seed] for seed in seeds(preset, name)] for name in CMAPSS]
         cells = [spread([one["rmse"] for one in subset]) if subset else "not run" for subset in runs]
         total = f"{sum(np.mean([one['score'] for one in subset]) for subset in runs):,.0f}" if all(runs) else ""
-        rows += [[f"`{preset}`", "published", *rmse, score], ["", "ours", *cells, total]]
-    publish("papers.md", "papers", ["Preset", "Source", *CMAPSS, "Score"], rows)
+        longest = max(one["minutes"] for subset in runs for one in subset)
+        rows += [[f"`{preset}`", "published", *rmse, score, ""], ["", "ours", *cells, total, f"{longest:.1f}"]]
+    publish("papers.md", "papers", ["Preset", "Source", *CMAPSS, "Score", "Longest fit, in minutes"], rows)

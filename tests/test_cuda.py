@@ -61,7 +61,7 @@ def test_a_replayed_graph_gives_the_cpus_gradient(preset, tolerance, size_of_los
     squared_errors = engines.squared_errors
     monkeypatch.setattr(engines.eager, "squared_errors", lambda *inputs: squared_errors(*inputs) * size_of_loss)
     size, shape = PRESETS[preset].architecture, InputShape(sensors=4, points=12, context=2)
-    batch = torch.rand(64, 52, generator=torch.Generator().manual_seed(0))
+    batch = torch.rand(64, 51, generator=torch.Generator().manual_seed(0))
     on_cpu = EagerEngine(build_network(size, shape, seed=0), shape, seed=0)
     on_cpu.backward(batch)
 

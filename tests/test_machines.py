@@ -78,10 +78,10 @@ def test_a_read_only_install_with_no_home_folder(cache, python, tmp_path):
     program = """
 import rul_predictors as r
 assert "site" in r.__file__.split("/")
-print(r.attention_dtw([[[0], [2]]], [[[1], [3]]], weights=1))
+print(r.attention_dtw([[[0]] * 9], [[[1]] * 9], weights=1))  # Shorter windows would not need a kernel.
 """
     container = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
-    assert python("-c", program, PYTHONPATH=str(package.parent), RUL_CACHE_DIR=cache, **container) == "[[2.]]\n"
+    assert python("-c", program, PYTHONPATH=str(package.parent), RUL_CACHE_DIR=cache, **container) == "[[9.]]\n"
     assert any(tmp_path.glob("rul-env-*/kernels/**/*.nbi")) == (not cache)
 
 

@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from rul_predictors.distribution.fixed_intervals import StoredIntervals
+from rul_predictors.ensemble.blending import KINDS
 from rul_predictors.ensemble.held_out import HeldOut
 from rul_predictors.ensemble.life import LifeModel
 from rul_predictors.ensemble.prediction import Ensemble, Member
@@ -231,6 +232,9 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) ->
         attention = SensorAttention(n_sensors).requires_grad_(False)
         attention.load_state_dict(attention_weights)
 
+    blend, matched_sensors = np.array(manifest["blend"], float), np.array(manifest["matched_sensors"], int)
+    if blend.shape != (len(KINDS),) or matched_sensors.ndim != 1 or not 0 < len(matched_sensors) <= n_sensors:
+        raise ValueError("its blend or its matched sensors have the wrong size")
     histories = part(TrainingHistories, "library")
     ensemble = Ensemble(
         members=members,
@@ -239,11 +243,9 @@ def _put_together(manifest: Json, tensors: dict[str, Tensor], recipe: Recipe) ->
         hazard=optional_part(Hazard, "hazard"),
         window_forests=parts(WindowForest, "window_forests"),
         neighborhoods=parts(Neighborhood, "neighborhoods"),
-        blend=np.array(manifest["blend"]),
+        blend=blend,
         summary_scaling=summary_scaling,
-        matcher=Matcher(
-            input_settings, attention, np.array(manifest["matched_sensors"]), brief=bool(manifest["neighborhoods"])
-        ),
+        matcher=Matcher(input_settings, attention, matched_sensors, brief=bool(manifest["neighborhoods"])),
         known=KnownUnits(histories.values, histories.offsets, histories.groups),
         target=part(Target, "target"),
         cap=scaler.cap_in_steps(manifest["rul_cap"]),

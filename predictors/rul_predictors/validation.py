@@ -126,7 +126,7 @@ class Validator:
         Returns:
             The measurements.
         """
-        return self.validate_together(window, [n_neighbors], most_neighbors)[0]
+        return self._validate(window, [n_neighbors], most_neighbors)[0]
 
     def validate_together(
         self, window: int, neighbor_counts: Sequence[int], most_neighbors: int
@@ -141,6 +141,11 @@ class Validator:
         Returns:
             The measurements, in the same order.
         """
+        # A sweep does each L once, so the retrievals of other lengths would only fill its memory.
+        self._retrievals = {key: kept for key, kept in self._retrievals.items() if key[0] == window}
+        return self._validate(window, neighbor_counts, most_neighbors)
+
+    def _validate(self, window: int, neighbor_counts: Sequence[int], most_neighbors: int) -> list[ValidationResult]:
         with isolated():
             retrievals = self._remembered_retrievals(window, max(*neighbor_counts, most_neighbors))
             tasks = [(*pair, count) for count in neighbor_counts for pair in zip(self.splits, retrievals, strict=True)]

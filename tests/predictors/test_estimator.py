@@ -171,7 +171,7 @@ def test_asking_for_cuda_without_it():
 
 def test_the_constructor_only_stores_its_arguments():
     params = {"window": -1, "n_neighbors": "many", "network": Perceptron, "rul_cap": 0, "level": 7, "seed": None}
-    params |= {"device": "tpu", "progress": True}
+    params |= {"device": "tpu", "progress": True, "tuned_points": 3}
     predictor = RULPredictor(**params)
     assert vars(predictor) == predictor.get_params() == params
 

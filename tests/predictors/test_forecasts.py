@@ -149,7 +149,7 @@ def test_networks_and_trees_both_read_attributes(values, tiny):
     model = RULPredictor(network=replace(tiny, batches=300)).fit(fleet.select(range(20))).model
     young = fleet.select(range(20, 30), [10] * 10)
     scaled, ensemble = model.scale(young), model.ensemble
-    networks, trees, _ = ensemble.run(scaled, young.last_rows).by_kind.T
+    networks, trees, *_ = ensemble.run(scaled, young.last_rows).by_kind.T
     for output in (networks, trees):
         predicted = ensemble.target.decode(output, scaled.ages_at(young.last_rows))
         assert np.abs(predicted - young.truth).mean() < 7  # Without it, 15.

@@ -41,6 +41,7 @@ def learning_rate(settings: NetworkSettings, progress: float, epoch: float) -> f
     if settings.schedule == "constant":
         return highest
     if settings.schedule == "restarts":
+        epoch = max(epoch, progress * _FIRST_RESTART)  # A shorter training still goes through the whole first period.
         # Each period is twice as long as the one before: epochs 0 to 10, 10 to 30, 30 to 70 and so on.
         restarts = int(math.log2(epoch / _FIRST_RESTART + 1))
         period = _FIRST_RESTART * 2**restarts

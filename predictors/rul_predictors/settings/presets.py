@@ -6,9 +6,9 @@ from rul_predictors.errors import InputError
 from rul_predictors.settings.architectures import DualAttentionSize, HybridSize, NetworkFactory
 from rul_predictors.settings.recipe import USUAL_BETAS, Recipe
 
-# What both papers do: one network, on plainly scaled windows, with none of our additions.
+# What both papers do: one network, with none of our additions. Neither says that it scales within each operating
+# condition, but their figures on FD002 and FD004 are out of reach without that.
 _AS_IN_THE_PAPERS = Recipe(
-    by_condition=False,
     points=None,
     age=False,
     summaries=False,

@@ -151,3 +151,31 @@ if __name__ == "__main__":
 """)
     lines = python(tmp_path / "main.py", timeout=240).splitlines()
     assert lines == lines[:1] * 5
+
+
+def test_the_reward_can_be_any_function_of_the_info(small):
+    usual, own = (
+        gym.make("RULTuning-v0", **small),
+        gym.make("RULTuning-v0", reward=lambda info: -info["score"], **small),
+    )
+    results = []
+    for env in (usual, own):
+        env.reset(seed=0)
+        results.append(env.step([1, 1]))
+    (observation, _, _, _, info), (own_observation, own_reward, _, _, own_info) = results
+    assert own_reward == -info["score"] < 0
+    assert (own_observation.tolist(), own_info) == (observation.tolist(), info)
+
+
+@pytest.mark.parametrize("reward", [{"mse": 2}, lambda info: None, lambda info: float("nan")])
+def test_a_reward_that_gives_no_number_is_a_clear_error(reward, bowl):
+    with pytest.raises(InputError, match="reward"):
+        env = gym.make("RULTuning-v0", reward=reward, **bowl)
+        env.reset()
+        env.step([0, 0])
+
+
+@pytest.mark.parametrize("name", ["RULTuning-v0", "RULTuningFleets-v0"])
+def test_an_option_for_reading_gets_a_hint(name):
+    with pytest.raises(InputError, match="reading={'unit': 'serial'}"):
+        gym.make(name, unit="serial")

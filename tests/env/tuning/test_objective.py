@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from rul_env import Evaluation, Objective
-from rul_predictors import Recipe, simulate_fleet
+from rul_predictors import InputError, Recipe, simulate_fleet
+from rul_predictors.ensemble.split import Split
 from rul_predictors.settings import HybridSize
-from rul_predictors.validation import Validator
 
 
 def test_values_belong_to_the_algorithms_version(small):
@@ -106,18 +106,18 @@ def test_the_key_covers_how_the_machine_rounds(small, tiny, monkeypatch):
 def test_the_callers_switches_change_no_value_and_are_put_back(small, monkeypatch):
     expected = Objective(**small, store=False)(16, 20)
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
-    seen, measure_error = [], Validator.measure_error
+    seen, measure = set(), Split.measure
 
     def spy(*arguments):
         cudnn = torch.backends.cudnn
-        seen.append((cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision))
-        return measure_error(*arguments)
+        seen.add((cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision))
+        return measure(*arguments)
 
-    monkeypatch.setattr(Validator, "measure_error", spy)
+    monkeypatch.setattr(Split, "measure", spy)
     with torch.autocast("cpu"):
         assert Objective(**small, store=False)(16, 20) == expected
         assert torch.is_autocast_enabled("cpu")
-    assert seen == [(True, False, "ieee", "ieee")]
+    assert seen == {(True, False, "ieee", "ieee")}
     assert torch.backends.cudnn.benchmark and torch.backends.cudnn.allow_tf32 and not torch.backends.cudnn.deterministic
 
 
@@ -130,10 +130,39 @@ def test_points_that_are_evaluated_together_have_the_values_that_they_have_alone
 def test_dropping_an_objective_frees_its_tensors_at_once(small):
     objective = Objective(**small, store=False)
     objective(16, 20)
-    readings = weakref.ref(objective.validator.training_set.scaled.values)
+    readings = weakref.ref(objective.validator.splits[0].training_set.scaled.values)
     gc.disable()
     try:
         del objective
         assert readings() is None
     finally:
         gc.enable()
+
+
+def test_a_network_of_ones_own_is_stored_under_its_key_alone(small, tiny, empty_cache):
+    built = []
+
+    class Linear(torch.nn.Linear):
+        def __init__(self, sensors, points, context):
+            super().__init__(context, 1)
+            built.append(self)
+
+        def forward(self, windows, context):
+            return super().forward(context)
+
+    def trains(**key):
+        built.clear()
+        Objective(**small | {"network": replace(tiny, architecture=Linear)}, **key)(16, 20)
+        return bool(built)
+
+    assert [trains(network_key=key) for key in ("a", "a", "b", None, None)] == [True, False, True, True, True]
+    with pytest.raises(InputError, match="a network of your own"):
+        Objective(**small, network_key="a")
+
+
+@pytest.mark.slow
+def test_the_default_fleets_error_is_least_inside_its_lattice():
+    objective = Objective(store=False)
+    shortest, longest = objective.lattice.windows[0], objective.lattice.windows[-1]
+    errors = [objective(window, 30).mse for window in (shortest, 65, longest)]
+    assert errors[1] < 0.95 * min(errors[0], errors[2])

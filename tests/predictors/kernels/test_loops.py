@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from tslearn.metrics import dtw_path_from_metric
 
 from rul_predictors import kernels
 from rul_predictors.kernels.compiling import compile_cached
@@ -39,7 +38,6 @@ def test_plain_python_and_compiled_code_give_the_very_same(seed):
         kernels.interpolate: (values[:, 0], np.sort(rng.normal(size=40)), rng.normal(size=40)),
         kernels.integral_intercepts: (values, ages, np.array([0, 25, 60])),
         kernels.find_rows: (ages, rng.uniform(-5, 120, (9, 7)), *np.sort(rng.integers(60, size=(2, 9)), axis=0)),
-        kernels.warping_path: (rng.normal(size=9), rng.normal(size=12)),
         kernels.run_trees: (values + 0.1, *forest),
     }
     for loop, arguments in calls.items():
@@ -47,12 +45,3 @@ def test_plain_python_and_compiled_code_give_the_very_same(seed):
         np.testing.assert_array_equal(
             compile_cached(plain, boundscheck=True)(*arguments), plain(*arguments), strict=True
         )
-
-
-@pytest.mark.parametrize(("points", "other_points"), [(1, 1), (1, 5), (7, 1), (12, 12), (30, 11)])
-def test_the_warping_path_is_tslearns(points, other_points):
-    rng = np.random.default_rng(points)
-    for _ in range(10):
-        curve, other = rng.normal(size=points).cumsum(), rng.normal(size=other_points).cumsum()
-        expected, _ = dtw_path_from_metric(curve[:, None], other[:, None], metric="cityblock")
-        np.testing.assert_array_equal(kernels.warping_path(curve, other), expected)

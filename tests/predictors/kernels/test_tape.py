@@ -37,7 +37,6 @@ def random_batch(shape, size=45):
         windows=torch.randn(size, shape.points, shape.sensors, generator=generator),
         context=torch.randn(size, shape.context, generator=generator),
         labels=torch.randn(size, generator=generator),
-        censored=(torch.rand(size, generator=generator) < 0.5).float(),
     )
 
 

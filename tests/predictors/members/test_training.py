@@ -8,17 +8,12 @@ import torch
 from rul_predictors import PRESETS, Recipe
 from rul_predictors.members import engines, training
 from rul_predictors.members.batches import Batch, Examples, draw_batches
-from rul_predictors.members.engines import EagerEngine, squared_errors
+from rul_predictors.members.engines import EagerEngine
 from rul_predictors.members.networks.build import build_network
 from rul_predictors.members.training import EarlyStopping, Job, learning_rate, predict, train_side_by_side
 from rul_predictors.settings import DualAttentionSize, HybridSize, NetworkSettings
 from rul_predictors.signals.windows import Inputs
 from rul_predictors.support.runtime import isolated
-
-
-def test_outliving_a_running_units_bound_costs_nothing():
-    output, label, censored = torch.tensor([3.0, 1, 3]), torch.full((3,), 2.0), torch.tensor([1.0, 1, 0])
-    assert squared_errors(lambda *_: output, None, None, label, censored).tolist() == [0, 1, 1]
 
 
 def test_warm_restarts_are_torchs():
@@ -39,14 +34,13 @@ def test_each_part_of_a_batch_gets_its_own_noise():
         attributes=torch.zeros(1000, 0),
         summaries=torch.zeros(1000, 0),
     )
-    examples = Examples(inputs, torch.arange(1000.0), censored=torch.ones(1000), sensor_noise=np.array([1, 4]))
+    examples = Examples(inputs, torch.arange(1000.0), sensor_noise=np.array([1, 4]))
     settings = Recipe(noise=0.5, baseline_noise=0.1, batch_size=1000).settings_for(NetworkSettings)
     (packed,) = draw_batches(examples, settings, count=1, seed=0)
     batch = Batch.unpack(packed, inputs.shape)
     np.testing.assert_allclose(batch.windows.std((0, 1)), [0.5, 2], rtol=0.05)
     np.testing.assert_allclose(batch.context.std(0), [0, 0, 0.1, 0.1], rtol=0.1)
     assert sorted(batch.labels.tolist()) == list(range(1000))
-    assert (batch.censored == 1).all()
 
 
 @pytest.fixture
@@ -54,7 +48,7 @@ def examples():
     windows = torch.randn(256, 6, 2, generator=torch.Generator().manual_seed(0))
     nothing = torch.zeros(256, 0)
     inputs = Inputs(windows, age=nothing, baseline=nothing, attributes=nothing, summaries=nothing)
-    return Examples(inputs, labels=windows[:, -1, 0] / 4 + 0.5, censored=torch.zeros(256), sensor_noise=np.zeros(2))
+    return Examples(inputs, labels=windows[:, -1, 0] / 4 + 0.5, sensor_noise=np.zeros(2))
 
 
 @pytest.mark.parametrize("size", [HybridSize(), DualAttentionSize()])
@@ -157,3 +151,9 @@ def test_training_off_the_cpu_leaves_the_threads_that_work_beside_it_on_one(exam
         with isolated(), EagerEngine(build_network(HybridSize(), shape, seed=0).to(device), shape, seed=0).running():
             counts.append(torch.get_num_threads())
     assert counts == [2, 1]
+
+
+def test_a_training_that_ends_before_the_first_restart_still_cools_down():
+    settings = Recipe(schedule="restarts", learning_rate=1).settings_for(NetworkSettings)
+    rates = [learning_rate(settings, progress, epoch=2 * progress) for progress in (0, 0.5, 0.999)]
+    assert rates == pytest.approx([1, 0.5, 0], abs=1e-4)

@@ -140,8 +140,8 @@ def test_a_machines_lives_stay_together(seed, lives):
     table = lives([20 + n for n in range(18)], seed)
     fleet = load_fleet(table.assign(unit=pd.factorize(table["unit"])[0] // 3), restarts=True, running=range(6))
     assert (np.ptp(fleet.folds(4, seed).reshape(6, 3), axis=1) == 0).all()
-    training, validation = split_units(fleet, seed)
-    assert not set(training.machines) & set(validation.machines)
+    for training, validation in split_units(fleet, seed):
+        assert not set(training.machines) & set(validation.machines)
 
 
 def test_the_lives_of_a_lone_machine_are_split(logs):

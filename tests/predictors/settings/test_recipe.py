@@ -14,10 +14,10 @@ def test_every_field_reaches_a_stage():
 
 
 def test_a_stage_gets_its_own_settings_and_no_others():
-    step = Recipe(scaling="minmax", learning_rate=0.5, trees=7).settings_for(StepSettings)
+    step = Recipe(scaling="minmax", learning_rate=0.5, folds=7).settings_for(StepSettings)
     assert step.training_set.scaler.scaling == "minmax"
-    assert step.network.learning_rate == 0.5
-    assert step == Recipe(scaling="minmax", learning_rate=0.5, trees=0).settings_for(StepSettings)
+    assert step.member.network.learning_rate == 0.5
+    assert step == Recipe(scaling="minmax", learning_rate=0.5, folds=2).settings_for(StepSettings)
 
 
 @pytest.mark.parametrize("settings", [Recipe, HybridSize, DualAttentionSize])

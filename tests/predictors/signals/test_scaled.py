@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from rul_predictors.signals.scaled import ScaledFleet, duplicate_units
+from rul_predictors.signals.scaled import KnownUnits, ScaledFleet
 
 CPU = torch.device("cpu")
 
@@ -12,4 +12,5 @@ def test_units_that_merely_start_alike_are_not_the_same_unit():
         return ScaledFleet.from_arrays(values, ages + 1.0, np.cumsum([0, *map(len, units)]), 5, CPU)
 
     known, new = scaled([0, 0, 0, 1, 2], [0, 0, 0, 3, 4]), scaled([0, 0, 0, 3], [0, 0, 0, 5], [0, 0, 0, 1, 2, 9])
-    assert duplicate_units(known, new, new.last_rows).tolist() == [1, -1, 0]
+    machines = KnownUnits(known.values.numpy(), known.offsets, groups=np.array([7, 3]))
+    assert machines.groups_of(new, new.last_rows).tolist() == [3, -1, 7]
