@@ -1,6 +1,5 @@
 """Write the tables of docs/accuracy.md and docs/papers.md: `python benchmarks/accuracy.py [PART ...]`."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
@@ -9,17 +8,16 @@ import numpy as np
 import pandas as pd
 import rivals
 from drives import drives
-from fleets import CMAPSS, FOLDS, KEPT_APART, MEASURED, REAL, fleet, path_of, split_whole_lives
+from fleets import CMAPSS, FOLDS, KEPT_APART, MEASURED, fleet, path_of, split_whole_lives
 from harness import main, publish, run, spread
 from papers import papers
 from scipy.stats import gmean
-from studies import ablations, fine_tuning, personalisation
+from studies import ablations, fine_tuning
 from trust import faulty, leak, young
+from tuning import neighbors, tuned
 
-from rul_agents import tune
 from rul_predictors import Fleet, RULPredictor, load_fleet, metrics
 from rul_predictors.ensemble.blending import NETWORKS_ALONE
-from rul_predictors.fleets import default_point
 
 SEEDS = range(3)
 METHODS = {
@@ -151,26 +149,6 @@ def attributes() -> None:
     publish("accuracy.md", "attributes", head, [[f"{error:.1f}" for error in errors]])
 
 
-def tuned_result(name: str) -> dict[str, object]:
-    """Tune with the pretrained policy, on C-MAPSS's training set or without the first fold."""
-    training, cases = split(name, fold=0)
-    with tempfile.TemporaryDirectory() as folder:
-        return tune(training, folder, policy="pretrained", test=cases)
-
-
-def tuned() -> None:
-    """Compare the final predictor after tuning with the one at the untuned point."""
-    untuned = run(our_predictions, [(name, 0, 0) for name in REAL])
-    rows = []
-    for (name,), result in run(tuned_result, product(REAL)).items():
-        training, _ = split(name, fold=0)
-        cases = untuned[name, 0, 0]
-        untuned_rmse = metrics.rmse(cases["rul"], np.minimum(cases["truth"], training.rul_cap or np.inf))
-        tuned_point = result["window"], result["n_neighbors"]
-        rows.append([name, default_point(training), f"{untuned_rmse:.2f}", tuned_point, f"{result['test_rmse']:.2f}"])
-    publish("accuracy.md", "tuned", ["Fleet", "Untuned (L, M)", "RMSE", "Tuned (L, M)", "RMSE"], rows)
-
-
 if __name__ == "__main__":
     main(
         cmapss,
@@ -181,7 +159,7 @@ if __name__ == "__main__":
         leak,
         attributes,
         ablations,
-        personalisation,
+        neighbors,
         fine_tuning,
         tuned,
         papers,

@@ -12,11 +12,7 @@ from rul_predictors import Fleet, load_fleet
 
 CMAPSS = ["FD001", "FD002", "FD003", "FD004"]
 REAL = [*CMAPSS, "batteries", "filters"]
-KEPT_APART = [
-    "MIT batteries",
-    "Harris batteries",
-    "LEDs",
-]  # They had no part in choosing the defaults.
+KEPT_APART = ["MIT batteries", "Harris batteries", "LEDs"]  # They had no part in choosing the defaults.
 
 # Each measured fleet's path under `data/`, and its mark of failure if the files have none.
 MEASURED = {
@@ -31,6 +27,7 @@ MEASURED = {
     "LEDs": ("fleets/led_luminosity.csv.gz", None),
     "amplifiers": ("fleets/amplifier_device_b.csv.gz", None),
 }
+SUITE = [name for name in MEASURED if name != "cracks"]
 
 
 def path_of(name: str) -> Path:

@@ -5,10 +5,10 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from fleets import CMAPSS, fleet
+from fleets import fleet
 from harness import publish, run, spread
 
-from rul_predictors import Recipe, RULPredictor, load_fleet, simulate_fleet
+from rul_predictors import Recipe, RULPredictor, load_fleet
 from rul_predictors.settings import HybridSize
 
 ONE_NETWORK = Recipe(batches=700, folds=10, trained_folds=1, baseline_scales=(), trees=0, summaries=False)
@@ -41,33 +41,6 @@ def ablations() -> None:
         for variant, rmse in zip(ABLATIONS, found, strict=True)
     ]
     publish("accuracy.md", "ablations", ["Variant", *names, "Mean", "Change"], rows)
-
-
-SELECTIONS = {"whole fleet": {"neighbors": "all"}, "default": {}, "neighbours only": {"background": 0}}
-
-
-def for_one_unit(name: str, batches: int, selection: str, unit: int) -> float:
-    """Return the MSE over the last 10 rows of one held-out unit, stopped at 50% to 90% of its life."""
-    whole = fleet(name) if name in CMAPSS else replace(simulate_fleet(120, fault_modes=8), rul_cap=125)
-    training, held_out = whole.select(range(10, len(whole))), whole.select([unit])
-    stop = int(held_out.lengths[0] * (0.5 + 0.1 * (unit % 5)))
-    recipe = replace(ONE_NETWORK, batches=batches, **SELECTIONS[selection])
-    predictor = RULPredictor(network=recipe, seed=unit).fit(training, for_units=held_out.select([0], [stop]))
-    return predictor.evaluate(held_out.select([0] * 10, range(stop - 9, stop + 1)))["rmse"] ** 2
-
-
-def personalisation() -> None:
-    """Measure what training on one unit's neighbours is worth for that unit."""
-    cases, rows = list(product(["FD003", "simulated, 8 fault modes"], [50, 700])), []
-    found = run(
-        for_one_unit, [(*case, selection, unit) for case in cases for selection in SELECTIONS for unit in range(10)]
-    )
-    draws = np.random.default_rng(0).integers(10, size=(2000, 10))
-    for case, mse in zip(cases, np.reshape(list(found.values()), (len(cases), -1, 10)), strict=True):
-        rmse, resampled = np.sqrt(mse.mean(1)), np.sqrt(mse[:, draws].mean(2))
-        changes = (f"{rmse[n] - rmse[0]:+.1f} ± {np.std(resampled[n] - resampled[0]):.1f}" for n in (1, 2))
-        rows.append([*case, f"{rmse[0]:.1f}", *changes])
-    publish("accuracy.md", "personalisation", ["Fleet", "Batches", "Whole fleet", "Default", "Neighbours only"], rows)
 
 
 TRANSFER = Recipe(trees=0)

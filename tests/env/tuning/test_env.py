@@ -177,5 +177,5 @@ def test_a_reward_that_gives_no_number_is_a_clear_error(reward, bowl):
 
 @pytest.mark.parametrize("name", ["RULTuning-v0", "RULTuningFleets-v0"])
 def test_an_option_for_reading_gets_a_hint(name):
-    with pytest.raises(InputError, match="reading={'unit': 'serial'}"):
+    with pytest.raises(InputError, match=r"reading=\{'unit': 'serial'\}"):
         gym.make(name, unit="serial")

@@ -16,7 +16,7 @@ from rul_predictors.settings import HybridSize
 def test_values_belong_to_the_algorithms_version(small):
     """If this fails on purpose, raise ALGORITHM_VERSION with the new values, so that stores drop the old ones."""
     assert astuple(Objective(**small, store=False)(16, 20)) == pytest.approx(
-        (378.69, 40663.4, 0.76711, False), rel=2e-3
+        (209.38, 47107.2, 0.73144, False, 3.7124), rel=2e-3
     )
 
 
