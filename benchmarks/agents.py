@@ -1,4 +1,4 @@
-"""Write the tables of docs/agents.md: `python benchmarks/agents.py [PART ...]`."""
+"""Write the tables of docs/agents.md and docs/benchmark.md: `python benchmarks/agents.py [PART ...]`."""
 
 from itertools import product
 
@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 from fleets import REAL, fleet
 from harness import main, publish, run
+from returns import returns
 
-from rul_agents import compare, make_agent, rollout, sweep
+from rul_agents import make_agent, rollout, sweep
+from rul_agents.comparison import compare_on
+from rul_agents.pretrained import EVALUATIONS
 from rul_agents.settings import ALGORITHMS
-from rul_env import Objective
+from rul_env import Objective, load_landscapes
 from rul_predictors.support import torch_threads
 
 
@@ -43,18 +46,24 @@ def learning() -> None:
     publish("agents.md", "learning", ["Algorithm", "Steps", "Rank of the end point, by seed", "In the best 5%"], rows)
 
 
+def mean_regrets(name: str) -> dict[str, float]:
+    """Return each method's mean regret after 8 evaluations, on one of the benchmark's fleets."""
+    first, second = (own for own in load_landscapes() if own.name == name)
+    table = compare_on(first, second, budget=EVALUATIONS, seeds=10)
+    return table[table["evaluations"] >= EVALUATIONS].groupby("method")["regret"].mean().to_dict()
+
+
 def regret() -> None:
-    """Compare the ways of choosing (L, M) on each real fleet."""
-    tables = {name: compare(fleet(name), budget=16, progress=True) for name in REAL}
-    tables["**Median of all runs**"] = pd.concat(tables.values())
-    methods = [("pretrained", 8), *product(["TPE", "random"], [8, 16]), ("fixed (75, 150)", 1), ("best fixed", 1)]
-    rows = []
-    for name, table in tables.items():
-        medians = table.groupby(["method", "evaluations"])["regret"].median()
-        grid = table.query("method == 'grid'")["regret"].median()
-        rows.append([name, *(f"{value:.3f}" for value in (*medians[methods], grid))])
-    head = [f"{method}, {count}" if count > 1 else method for method, count in methods]
-    publish("agents.md", "regret", ["Fleet", *head, "grid"], rows)
+    """Compare the ways of choosing (L, M) on the fleets that the pretrained policy never learnt from."""
+    names = list(dict.fromkeys(own.name for own in load_landscapes() if own.split == "test"))
+    methods = ["pretrained", "best fixed list", "Gaussian process", "TPE", "random", "grid"]
+    table = pd.DataFrame(run(mean_regrets, product(names)).values(), index=names)[methods]
+    is_simulated = table.index.str.startswith("simulated")
+    measured = table[~is_simulated]
+    rows = [[name, *own.map("{:.3f}".format)] for name, own in measured.iterrows()]
+    for label, part in {"measured": measured, "simulated": table[is_simulated]}.items():
+        rows.append([f"**Mean of the {len(part)} {label} fleets**", *part.mean().map("**{:.3f}**".format)])
+    publish("agents.md", "regret", ["Fleet", *methods], rows)
 
 
 def reward() -> None:
@@ -70,4 +79,4 @@ def reward() -> None:
 
 
 if __name__ == "__main__":
-    main(learning, regret, reward)
+    main(learning, returns, regret, reward)

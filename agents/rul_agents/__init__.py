@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rul_agents.algorithms import rollout as rollout
     from rul_agents.comparison import compare as compare
     from rul_agents.pretrained import PretrainedPolicy as PretrainedPolicy
+    from rul_agents.sweeping import record_landscapes as record_landscapes
     from rul_agents.sweeping import sweep as sweep
     from rul_agents.tuning.run import tune as tune
 
@@ -18,6 +19,7 @@ __all__, __getattr__ = lazy_names(
     rollout="algorithms",
     compare="comparison",
     PretrainedPolicy="pretrained",
+    record_landscapes="sweeping",
     sweep="sweeping",
     tune="tuning.run",
 )

@@ -10,6 +10,7 @@ from rul_agents.searches import Search
 from rul_agents.settings import find_algorithm
 from rul_agents.sweeping import sweep
 from rul_env import Landscape, Objective
+from rul_env.tuning import LatticeObjective
 from rul_predictors.fleets import Point
 from rul_predictors.plotting import Picture, literal, new_figure
 from rul_predictors.reading import Data
@@ -35,9 +36,9 @@ def compare(
     progress: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Compare the pretrained policy with TPE, random search, the full grid and two fixed points, on one fleet.
+    """Compare the pretrained policy with TPE, a Gaussian process, random search, the grid and fixed points.
 
-    The lattice is swept with two training seeds. A method searches one of them, and chooses the point with the best
+    One fleet's lattice is swept with two training seeds. A method searches one, and chooses the point with the best
     base reward that it saw. Its *regret* is how far that point falls short of the best on the other seed, so a lucky
     evaluation earns nothing. Then the two seeds change places.
 
@@ -56,20 +57,46 @@ def compare(
     """
     budget = check_whole("budget", budget, least=1)
     seeds = check_whole("seeds", seeds, least=1)
+    algos = [find_algorithm(algo) for algo in algos]
+    first = Objective(data, training_seed=seed, **settings)
+    second = Objective(data, training_seed=seed + 1, **settings)
+    sweep([first, second], progress=progress)
+    return compare_on(first, second, budget=budget, seeds=seeds, algos=algos, seed=seed)
+
+
+def compare_on(
+    first: LatticeObjective,
+    second: LatticeObjective,
+    *,
+    budget: int,
+    seeds: int,
+    algos: Sequence[str] = (),
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Do as `compare` does, on two landscapes that are at hand, such as those of `rul_env.load_landscapes`.
+
+    Args:
+        first: One fleet's objective, under one training seed.
+        second: The same under another.
+        budget: As for `compare`.
+        seeds: As for `compare`.
+        algos: As for `compare`.
+        seed: The first seed of the random methods.
+
+    Returns:
+        What `compare` does.
+    """
     methods = [
         _Method("fixed (75, 150)", searches.papers_point, runs=1),
         _Method("best fixed", searches.best_fixed_point, runs=1),
+        _Method("best fixed list", searches.best_fixed_list, runs=1),
         _Method(_GRID, searches.grid_search, runs=1),
         _Method("pretrained", searches.pretrained_search, runs=1),
         _Method("random", searches.random_search, runs=seeds),
         _Method("TPE", searches.tpe_search, runs=seeds),
+        _Method("Gaussian process", searches.gaussian_process_search, runs=seeds),
     ]
-    for algo in dict.fromkeys(map(find_algorithm, algos)):
-        methods.append(_Method(algo, searches.agent_search(algo), runs=seeds))
-
-    first = Objective(data, training_seed=seed, **settings)
-    second = Objective(data, training_seed=seed + 1, **settings)
-    sweep([first, second], progress=progress)
+    methods += [_Method(algo, searches.agent_search(algo), runs=seeds) for algo in dict.fromkeys(algos)]
 
     rows = []
     for turn, (searched, judge) in enumerate([(first, second), (second, first)]):
@@ -86,7 +113,7 @@ def compare(
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _regrets(objective: Objective) -> dict[Point, float]:
+def _regrets(objective: LatticeObjective) -> dict[Point, float]:
     """Return how far each point's base reward falls short of the best on the lattice."""
     landscape = Landscape(objective, objective.untuned)
     rewards = {point: landscape.base_reward(point) for point in objective.lattice.points}

@@ -1,11 +1,12 @@
-"""A policy that was trained once, on simulated fleets, and tunes a new fleet in a few evaluations."""
+"""A policy that learnt once, from many fleets' landscapes, and tunes a new fleet in a few evaluations."""
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -13,38 +14,31 @@ import safetensors.numpy
 from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TimeLimit
 
 from rul_agents.algorithms import AgentState
+from rul_agents.prior import GRID, Prior, to_value
+from rul_env.tuning import observed_base_reward
 from rul_predictors import InputError
 from rul_predictors.support import write_atomically
 
 EVALUATIONS = 8  # The untuned point, and then 7 steps.
-MAX_MOVE = 0.5  # The env's `max_move` that a policy is trained for.
-FORMAT_VERSION = 1
-_LAYERS = 3
+MAX_MOVE = 0.5  # The env's `max_move` that a policy is made for.
+FORMAT_VERSION = 2
 _METADATA_KEY = "rul-env policy"
-_REWARD_SCALE = 10  # A gain in base reward is about 0.1, and PPO learns best from rewards of about 1.
-
-
-class Layer(NamedTuple):
-    """One linear layer of a policy.
-
-    Attributes:
-        weight: Shape (outputs, inputs).
-        bias: Shape (outputs,).
-    """
-
-    weight: np.ndarray
-    bias: np.ndarray
+_LAYERS_OF_FORMAT_1 = 3
+_REWARD_SCALE = 10  # A gain in base reward is about 0.1, and agents learn best from rewards of about 1.
 
 
 class PretrainedPolicy:
-    """A small perceptron that searches a lattice in 8 evaluations. Loading one runs no code.
+    """Searches a lattice in 8 evaluations, by what it has learnt of other fleets' landscapes. Loading runs no code.
+
+    It holds a Gaussian process over whole landscapes, and steps to the most promising point given those that it has
+    seen. A file of format 1 holds a small perceptron in its place, which acts as it always did.
 
     Args:
         path: A file that `rul pretrain` wrote. The default is the package's own policy.
 
     Attributes:
-        layers: The perceptron's three layers.
-        about: How it was trained: `format_version`, `fleets`, `steps`, and the `best_fixed_position` on those fleets.
+        about: How it was trained: `format_version`, the number of `fleets`, and the `best_fixed_position` on those.
+            From format 2 on it also has `best_fixed_list`, the 8 positions that did best together.
 
     Raises:
         InputError: If the file is not a policy, or is from a newer release.
@@ -68,11 +62,11 @@ class PretrainedPolicy:
                 self.about = json.loads(file.metadata()[_METADATA_KEY])
                 if self.about["format_version"] > FORMAT_VERSION:
                     raise InputError(f"{path} is from a newer release; upgrade rul-env")
-                self.layers = [
-                    Layer(weight=file.get_tensor(f"{n}.weight"), bias=file.get_tensor(f"{n}.bias"))
-                    for n in range(_LAYERS)
-                ]
-        except (safetensors.SafetensorError, OSError, KeyError, TypeError) as error:
+                if self.about["format_version"] == 1:
+                    self._act = _read_perceptron(file)
+                else:
+                    self._act = _read_prior(file)
+        except (safetensors.SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is not a policy from `rul pretrain` ({error})") from None
 
     @staticmethod
@@ -105,28 +99,47 @@ class PretrainedPolicy:
         Returns:
             The action (ΔL, ΔM), each from -1 to 1, and the state.
         """
-        *hidden_layers, output_layer = self.layers
-        x = observation
-        for layer in hidden_layers:
-            x = np.tanh(x @ layer.weight.T + layer.bias)
-        action = x @ output_layer.weight.T + output_layer.bias
-        return np.clip(action, -1, 1), state
+        return np.clip(np.apply_along_axis(self._act, -1, observation), -1, 1), state
 
 
-def save_policy(path: Path, layers: Sequence[Layer], about: Mapping[str, object]) -> None:
+def _read_prior(file: safetensors.safe_open) -> Callable[[np.ndarray], np.ndarray]:
+    prior = Prior(mean=file.get_tensor("mean"), covariance=file.get_tensor("covariance"), luck=file.get_tensor("luck"))
+    if prior.mean.shape != (len(GRID),) or {prior.covariance.shape, prior.luck.shape} != {(len(GRID), len(GRID))}:
+        raise TypeError("its tensors have the wrong shapes")
+    return partial(_act_by_prior, prior)
+
+
+def _act_by_prior(prior: Prior, observation: np.ndarray) -> np.ndarray:
+    frames = observation.reshape(EVALUATIONS, -1).astype(float)
+    is_real = np.append(frames[:-1].any(axis=1), True)  # Frames of zeros stand for the time before the start.
+    frames = frames[is_real]
+    positions = (frames[:, :2] + 1) / 2
+    values = to_value(np.array([observed_base_reward(frame[2:]) for frame in frames]))
+    return (prior.next_position(positions, values, reach=MAX_MOVE) - positions[-1]) / MAX_MOVE
+
+
+def _read_perceptron(file: safetensors.safe_open) -> Callable[[np.ndarray], np.ndarray]:
+    layers = [(file.get_tensor(f"{n}.weight"), file.get_tensor(f"{n}.bias")) for n in range(_LAYERS_OF_FORMAT_1)]
+    return partial(_act_by_perceptron, layers)
+
+
+def _act_by_perceptron(layers: list[tuple[np.ndarray, np.ndarray]], observation: np.ndarray) -> np.ndarray:
+    *hidden_layers, (output_weight, output_bias) = layers
+    for weight, bias in hidden_layers:
+        observation = np.tanh(weight @ observation + bias)
+    return output_weight @ observation + output_bias
+
+
+def save_policy(path: Path, prior: Prior, about: Mapping[str, object]) -> None:
     """Write a file that `PretrainedPolicy` reads.
 
     Args:
         path: The file.
-        layers: The perceptron's three layers.
+        prior: What the policy has learnt.
         about: How it was trained.
     """
-    tensors = {}
-    for n, layer in enumerate(layers):
-        tensors[f"{n}.weight"] = layer.weight
-        tensors[f"{n}.bias"] = layer.bias
     metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about})}
-    write_atomically(path, safetensors.numpy.save(tensors, metadata))
+    write_atomically(path, safetensors.numpy.save(vars(prior), metadata))
 
 
 class _RewardNewBest(gym.Wrapper):

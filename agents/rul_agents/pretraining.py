@@ -1,79 +1,94 @@
 """Training a policy like the one that ships."""
 
+import os
+from collections import defaultdict
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv
-from torch import nn
 
-from rul_agents.algorithms import keep_off_gpu
-from rul_agents.pretrained import MAX_MOVE, Layer, PretrainedPolicy, save_policy
-from rul_agents.sweeping import sweep
-from rul_env import Objective
-from rul_env.tuning import FleetsEnv
-from rul_predictors.fleets import Lattice, varied_fleet
-from rul_predictors.support import spread_evenly, torch_threads
+from rul_agents.pretrained import EVALUATIONS, save_policy
+from rul_agents.prior import GRID, Prior, to_value
+from rul_agents.sweeping import record_landscapes
+from rul_env import Landscape, RecordedObjective, load_landscapes
+from rul_predictors import InputError
+from rul_predictors.fleets import varied_fleet
+from rul_predictors.support import check_whole
 
-DEFAULT_FLEETS = 48
-DEFAULT_STEPS = 200_000
-# Each fleet is swept on a coarse lattice, with this many values of L and of M.
-_WINDOWS = 7
-_NEIGHBORS = 4
-_ENVS = 32
+_FIRST_NEW_FLEET = 1000  # The benchmark's simulated fleets have lower numbers.
 
 
 def pretrain(
-    path: Path, fleets: int = DEFAULT_FLEETS, steps: int = DEFAULT_STEPS, seed: int = 0, progress: bool = False
+    path: Path,
+    landscapes: str | os.PathLike[str] | None = None,
+    fleets: int = 0,
+    seed: int = 0,
+    progress: bool = False,
 ) -> None:
-    """Sweep many simulated fleets, and train PPO to search them all.
+    """Learn a policy from recorded landscapes. Those of test fleets have no part.
 
     Args:
         path: The file to write, for `PretrainedPolicy`.
-        fleets: The number of simulated fleets.
-        steps: The env steps that PPO learns for.
-        seed: PPO's seed.
-        progress: Whether to show the sweep's progress on standard error.
+        landscapes: A file from `rul_env.save_landscapes`. The default is that of `RULTuningBench-v0`.
+        fleets: The number of further simulated fleets to sweep and learn from. Each takes about a minute.
+        seed: The first of their two training seeds.
+        progress: Whether to show their sweeps' progress on standard error.
+
+    Raises:
+        InputError: If fewer than two training fleets have two seeds each.
     """
-    objectives = [_coarse_objective(fleet_seed) for fleet_seed in range(fleets)]
-    table = sweep(objectives, progress=progress)
-    layers = _train_policy(objectives, steps, seed)
+    recorded = [own for own in load_landscapes(landscapes) if own.split == "train"]
+    for number in range(check_whole("fleets", fleets, least=0)):
+        fleet = varied_fleet(_FIRST_NEW_FLEET + number)
+        recorded += record_landscapes(fleet, fleet.name, seeds=(seed, seed + 1), progress=progress)
 
-    rewards = table["reward_base"].to_numpy().reshape(fleets, _WINDOWS, _NEIGHBORS)
-    column, row = np.unravel_index(rewards.mean(axis=0).argmax(), (_WINDOWS, _NEIGHBORS))
-    best_fixed_position = [int(column) / (_WINDOWS - 1), int(row) / (_NEIGHBORS - 1)]
-    save_policy(path, layers, about={"fleets": fleets, "steps": steps, "best_fixed_position": best_fixed_position})
-
-
-def _coarse_objective(fleet_seed: int) -> Objective:
-    fleet = varied_fleet(fleet_seed)
-    full = Lattice.for_fleet(fleet)
-    windows = spread_evenly(np.array(full.windows), _WINDOWS)
-    neighbors = spread_evenly(np.array(full.neighbors), _NEIGHBORS)
-    return Objective(fleet, windows=windows.tolist(), neighbors=neighbors.tolist())
+    rewards = base_rewards(recorded)
+    about = {
+        "fleets": len(rewards),
+        "best_fixed_position": GRID[rewards.mean(axis=(0, 1)).argmax()].tolist(),
+        "best_fixed_list": GRID[best_fixed_list(rewards)].tolist(),
+    }
+    save_policy(path, Prior.fit(to_value(rewards)), about)
 
 
-def _train_policy(objectives: list[Objective], steps: int, seed: int) -> list[Layer]:
-    def make_env() -> gym.Env:
-        return PretrainedPolicy.wrap(FleetsEnv(objectives, max_move=MAX_MOVE))
+def base_rewards(recorded: list[RecordedObjective]) -> np.ndarray:
+    """Read landscapes at the G positions of `GRID`.
 
-    with torch_threads(1):  # The policy is too small to gain from more.
-        agent = PPO(
-            "MlpPolicy",
-            DummyVecEnv([make_env] * _ENVS),
-            n_steps=56,  # Eight whole episodes.
-            batch_size=448,
-            gamma=1,  # Only the best point of a search counts, however late it is found.
-            learning_rate=1e-3,
-            ent_coef=0.01,
-            seed=seed,
-            device="cpu",
-        )
-        keep_off_gpu(agent).learn(steps)
+    Args:
+        recorded: The landscapes.
 
-    layers = []
-    for module in [*agent.policy.mlp_extractor.policy_net, agent.policy.action_net]:
-        if isinstance(module, nn.Linear):
-            layers.append(Layer(weight=module.weight.detach().numpy(), bias=module.bias.detach().numpy()))
-    return layers
+    Returns:
+        The base rewards under each fleet's first two seeds. Shape (fleets, 2, G).
+
+    Raises:
+        InputError: If there are fewer than two fleets, or one has a single seed.
+    """
+    by_fleet = defaultdict(list)
+    for objective in recorded:
+        landscape = Landscape(objective, objective.untuned)
+        by_fleet[objective.name].append([landscape.base_reward(objective.lattice.nearest(x, y)) for x, y in GRID])
+    if len(by_fleet) < 2 or min(map(len, by_fleet.values())) < 2:
+        raise InputError("a policy learns from at least two training fleets, and needs two training seeds of each")
+    return np.array([by_seed[:2] for by_seed in by_fleet.values()])
+
+
+def best_fixed_list(rewards: np.ndarray) -> list[int]:
+    """Find the positions that are best to try on every fleet, by adding the most helpful one at a time.
+
+    As in `compare`, the best of them under one seed is judged under the other.
+
+    Args:
+        rewards: From `base_rewards`.
+
+    Returns:
+        Eight places in `GRID`.
+    """
+    seen, judged = rewards.reshape(-1, len(GRID)), rewards[:, ::-1].reshape(-1, len(GRID))
+
+    def worth(places: list[int]) -> float:
+        return float(np.take_along_axis(judged[:, places], seen[:, places].argmax(axis=1, keepdims=True), 1).mean())
+
+    chosen: list[int] = []
+    for _ in range(EVALUATIONS):
+        others = [place for place in range(len(GRID)) if place not in chosen]
+        chosen.append(max(others, key=lambda place: worth([*chosen, place])))
+    return chosen

@@ -11,5 +11,8 @@ if TYPE_CHECKING:
     from rul_env.tuning.env import RULTuningEnv as RULTuningEnv
     from rul_env.tuning.fleets import FleetsEnv as FleetsEnv
     from rul_env.tuning.landscape import LatticeObjective as LatticeObjective
+    from rul_env.tuning.landscape import observed_base_reward as observed_base_reward
 
-__all__, __getattr__ = lazy_names(__name__, RULTuningEnv="env", FleetsEnv="fleets", LatticeObjective="landscape")
+__all__, __getattr__ = lazy_names(
+    __name__, RULTuningEnv="env", FleetsEnv="fleets", LatticeObjective="landscape", observed_base_reward="landscape"
+)

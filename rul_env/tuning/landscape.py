@@ -1,7 +1,7 @@
 """`Landscape`: the base reward of any point (L, M). The env walks over one; sweeps and searches use it directly."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -38,6 +38,7 @@ class LatticeObjective(Protocol):
 _MSE_SHARPNESS = 1.0
 _AIC_SHARPNESS = 0.5
 _SIMILARITY_SHARPNESS = 4.0
+_ALMOST_1 = 1 - 1e-6  # In float32, an extreme ratio is observed as exactly 1, which cannot be undone.
 
 
 class ScoredPoint(NamedTuple):
@@ -127,6 +128,21 @@ class Landscape:
         measures = {name: value for name, value in vars(evaluation).items() if value is not None}
         info = {"window": window, "n_neighbors": n_neighbors, **measures, "reward_base": base_reward}
         return ScoredPoint(evaluation=evaluation, ratios=ratios, observed=observed, base_reward=base_reward, info=info)
+
+
+def observed_base_reward(observed: Iterable[float]) -> float:
+    """Work a point's base reward out from what an agent observes of it.
+
+    Args:
+        observed: The last three values of an observation: MSE, AIC and similarity.
+
+    Returns:
+        The base reward under the default weights.
+    """
+    sharpnesses = _MSE_SHARPNESS, _AIC_SHARPNESS, _SIMILARITY_SHARPNESS
+    inside = [max(-_ALMOST_1, min(value, _ALMOST_1)) for value in observed]
+    ratios = [math.exp(math.atanh(value) / sharpness) for value, sharpness in zip(inside, sharpnesses, strict=True)]
+    return reward.base_reward(Ratios(*ratios), Weights())
 
 
 def _squash(ratio: float, sharpness: float) -> float:

@@ -163,8 +163,8 @@ COMMANDS = {
         options=[
             _OUT,
             _FORCE,
-            Option("--fleets", type=int, metavar="N", help="simulated fleets to train on"),
-            _STEPS,
+            Option("--landscapes", metavar="FILE", help="learn from these (default: those of RULTuningBench-v0)"),
+            Option("--fleets", type=int, metavar="N", help="also learn from this many new simulated fleets"),
             _SEED,
         ],
         resumable=True,

@@ -110,5 +110,5 @@ def pretrain(options: Namespace) -> None:
     from rul_agents import pretraining
 
     check_free(options.out, options.force)
-    pretraining.pretrain(options.out, progress=True, **given(options, "fleets", "steps", "seed"))
+    pretraining.pretrain(options.out, progress=True, **given(options, "landscapes", "fleets", "seed"))
     print(f"wrote {options.out}")

@@ -1,0 +1,64 @@
+"""`record_landscapes`: sweeping a fleet for `RULTuningBench-v0`, or for a policy to learn from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rul_agents.sweeping.lattices import sweep
+from rul_env import Objective, RecordedObjective
+from rul_predictors import load_fleet
+from rul_predictors.fleets import Lattice, default_point
+from rul_predictors.reading import Data
+from rul_predictors.support import spread_evenly
+
+_MOST_WINDOWS, _MOST_NEIGHBOR_COUNTS = 11, 7
+
+
+def record_landscapes(
+    data: Data,
+    name: str,
+    *,
+    family: str | None = None,
+    split: str = "train",
+    seeds: Sequence[int] = (0, 1),
+    progress: bool = False,
+) -> list[RecordedObjective]:
+    """Evaluate up to 11 values of L by 7 of M on one fleet, under each training seed. It takes about a minute.
+
+    Args:
+        data: A C-MAPSS name, a path, a DataFrame or a `Fleet`.
+        name: What to call the fleet.
+        family: What like fleets share. The default is the name.
+        split: "train" or "test".
+        seeds: The training seeds.
+        progress: Whether to show the sweep's progress on standard error.
+
+    Returns:
+        One landscape for each seed, for `rul_env.save_landscapes`.
+    """
+    fleet = load_fleet(data)
+    usual = Lattice.for_fleet(fleet)
+    untuned_window, untuned_neighbors = default_point(fleet)
+    windows = _thinned(usual.windows, _MOST_WINDOWS, kept=untuned_window)
+    neighbors = _thinned(usual.neighbors, _MOST_NEIGHBOR_COUNTS, kept=untuned_neighbors)
+    objectives = [Objective(fleet, windows=windows, neighbors=neighbors, training_seed=seed) for seed in seeds]
+    sweep(objectives, progress=progress)
+    return [
+        RecordedObjective(
+            name=name,
+            family=family or name,
+            split=split,
+            seed=objective.training_seed,
+            lattice=objective.lattice,
+            untuned=objective.untuned,
+            known={point: objective(*point) for point in objective.lattice.points},
+        )
+        for objective in objectives
+    ]
+
+
+def _thinned(values: tuple[int, ...], most: int, kept: int) -> list[int]:
+    """Take evenly spaced values, with `kept` in place of the one that is nearest to it."""
+    some = spread_evenly(np.array(values), most)
+    some[np.argmin(np.abs(some - kept))] = kept
+    return some.tolist()
