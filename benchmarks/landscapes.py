@@ -14,7 +14,8 @@ FAMILIES = {  # Like fleets are on one side of the split.
     ("batteries", "test"): ["batteries", "MIT batteries", "TJU batteries", "Harris batteries"],
     ("degradation tests", "test"): ["coatings", "LEDs", "amplifiers"],
 }
-SIMULATED = 36  # Each is of its own kind. Every third is a test fleet.
+SIMULATED = range(72)  # Each is of its own kind.
+SIMULATED_FOR_TESTING = range(2, 36, 3)
 
 
 def rebuild() -> None:
@@ -23,9 +24,9 @@ def rebuild() -> None:
     for (family, split), names in FAMILIES.items():
         for name in names:
             landscapes += record_landscapes(fleet(name), name, family=family, split=split, progress=True)
-    for number in range(SIMULATED):
+    for number in SIMULATED:
         simulated = varied_fleet(number)
-        split = "test" if number % 3 == 2 else "train"
+        split = "test" if number in SIMULATED_FOR_TESTING else "train"
         landscapes += record_landscapes(simulated, simulated.name, split=split, progress=True)
     save_landscapes(SHIPPED, landscapes)
 
