@@ -104,7 +104,7 @@ def test_own_data_script(root, with_logs, tiny, capsys, monkeypatch):
         (
             "agents",
             "windows, neighbors, quick_batches, share = [10, 70, 150], [2, 30], 20, 0.1",
-            "len(landscape) == 6 and len(paths) == 3 and table['method'].nunique() == 6",
+            "len(landscape) == 6 and len(paths) == 3 and table['method'].nunique() == 8",
         ),
         (
             "maintenance",
@@ -150,3 +150,13 @@ def test_installed_outside_the_checkout(source, root, python, tmp_path, split):
     errors = re.findall(r"MSE ([\d.e+]+)", python(root / "examples/quickstart.py", **there))
     assert len(errors) == 9
     assert float(errors[-1]) < float(errors[0])
+
+
+def test_the_benchmarks_examples(root, with_logs, monkeypatch):
+    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_WINDOWS", 2)
+    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_NEIGHBOR_COUNTS", 2)
+    first, with_memory, own_fleets = blocks(root / "docs/benchmark.md", "python")
+    exec(first + with_memory, names := {})
+    assert names["env"].reset()[0].shape == (9,)
+    exec(own_fleets, names)
+    assert names["env"].unwrapped.envs["test"][-1].name == "pumps"

@@ -1,13 +1,16 @@
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from rul_agents import PretrainedPolicy, rollout
-from rul_agents.pretrained import MAX_MOVE, Layer
+from rul_agents.pretrained import MAX_MOVE
 from rul_env import Evaluation
 from rul_env.tuning import RULTuningEnv
 from rul_predictors import InputError
+
+ACTIONS_OF_FORMAT_1 = [[-0.77358, 1.0], [-0.709937, 0.980083]]  # From release 0.1.0.
 
 
 def bowl_env(best_window, best_neighbors):
@@ -28,22 +31,39 @@ def mean_regret(policy, envs):
     return np.mean(regrets)
 
 
-def random_policy(seed):
-    """An untrained policy, with weights large enough that it roams the lattice."""
-    policy, rng = PretrainedPolicy(), np.random.default_rng(seed)
-    for n, (weight, bias) in enumerate(policy.layers):
-        scale = 2 / np.sqrt(weight.shape[1])
-        policy.layers[n] = Layer(rng.normal(0, scale, weight.shape), rng.normal(0, 0.1, bias.shape))
-    return policy
+class RandomWalk:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    wrap = staticmethod(PretrainedPolicy.wrap)
+
+    def predict(self, observation, state, deterministic):
+        return self.rng.uniform(-1, 1, 2), state
 
 
-def test_the_shipped_policy_searches_better_than_95_of_100_random_ones():
+def test_the_shipped_policy_searches_better_than_95_of_100_random_walks():
     # The best points lie on both sides of the start, so no fixed direction does well.
     envs = [bowl_env(*best) for best in product([10, 40, 110, 150], [5, 150])]
     shipped = mean_regret(PretrainedPolicy(), envs)
-    by_chance = np.array([mean_regret(random_policy(seed), envs) for seed in range(100)])
+    by_chance = np.array([mean_regret(RandomWalk(seed), envs) for seed in range(100)])
     assert np.sum(shipped < by_chance) >= 95
     assert shipped < np.median(by_chance) / 3
+
+
+def test_a_policy_of_format_1_acts_as_it_did():
+    policy = PretrainedPolicy(Path(__file__).parent / "format-1/policy.safetensors")
+    observations = np.sin(np.arange(80, dtype=np.float32)).reshape(2, 40) / 10
+    np.testing.assert_allclose(policy.predict(observations)[0], ACTIONS_OF_FORMAT_1, atol=1e-5)
+    assert len(rollout(policy, policy.wrap(bowl_env(110, 5)))) == 8
+
+
+def test_a_batch_of_observations_gets_each_ones_action():
+    policy = PretrainedPolicy()
+    observations = np.random.default_rng(0).uniform(-1, 1, (3, 40)).astype(np.float32)
+    observations[0, 2:5] = 1  # An error so large that its observation is at the limit.
+    actions, _ = policy.predict(observations)
+    np.testing.assert_array_equal(actions, [policy.predict(one)[0] for one in observations])
+    assert np.abs(actions).max() <= 1
 
 
 def test_an_option_for_one_axis_leaves_the_other_at_the_untuned_point():

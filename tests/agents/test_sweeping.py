@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import torch
 
-from rul_agents import sweep
+from rul_agents import record_landscapes, sweep
 from rul_env import Objective
-from rul_predictors import InputError
+from rul_predictors import PRESETS, InputError
 
 
 def two_seeds(small, kind=Objective):
@@ -80,3 +80,14 @@ def test_a_sweep_that_cannot_be_stored_says_so(small, empty_cache):
     empty_cache.write_text("a file, where a folder should be")
     with pytest.warns(UserWarning, match="this sweep is not stored"):
         assert len(sweep(iter([Objective(**small)]))) == 6
+
+
+def test_a_recorded_landscape_is_a_thinned_lattice_of_real_evaluations(fleet, tiny, monkeypatch):
+    monkeypatch.setitem(PRESETS, "hybrid", tiny)
+    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_WINDOWS", 3)
+    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_NEIGHBOR_COUNTS", 2)
+    (recorded,) = record_landscapes(fleet, "mine", seeds=[4])
+    live = Objective(fleet, training_seed=4, store=False)
+    assert recorded.untuned == live.untuned
+    assert recorded.lattice.windows == (live.lattice.windows[0], live.untuned[0], live.lattice.windows[-1])
+    assert recorded(*live.untuned) == live(*live.untuned)

@@ -24,7 +24,7 @@ from rul_predictors.fleets import Point
 from rul_predictors.reading import Data, is_cmapss
 from rul_predictors.support import check_whole, to_json, torch_threads, write_atomically
 
-_BLENDED_POINTS = 4
+_BLENDED_POINTS = 6
 _LEAST_RATIO_OF_WINDOWS = 1.25  # Members with nearly the same window would err alike, and add nothing to each other.
 
 

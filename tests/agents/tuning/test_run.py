@@ -15,6 +15,7 @@ import pytest
 from stable_baselines3 import TD3
 
 from rul_agents import tune
+from rul_agents.tuning.run import best_points
 from rul_predictors import PRESETS, InputError, Recipe, RULPredictor, load_fleet
 from rul_predictors.validation import Validator
 
@@ -33,6 +34,8 @@ def test_tune_writes_a_run_whose_report_escapes_names(rul, split, tmp_path):
     assert result["validation_rmse"] == pytest.approx(best["mse"] ** 0.5)
     assert result["test_rmse"] == json.loads(rul("evaluate", "run/model", "b.csv", "--json"))["rmse"]
     assert f"{result['test_rmse']:.5g}" in printed
+    rul("fit", "a.csv", "--out", "plain")
+    assert result["untuned_test_rmse"] == json.loads(rul("evaluate", "plain", "b.csv", "--json"))["rmse"]
     assert TD3.load("run/agent.zip").num_timesteps == 40
     assert b"tuning/reward" in next(tmp_path.glob("run/tensorboard/*")).read_bytes()
     tags, parser, page = [], HTMLParser(), (tmp_path / "run/report.html").read_text("utf-8")
@@ -179,3 +182,9 @@ def test_repeating_a_finished_run_of_format_1_changes_nothing(rul, tmp_path, mon
     options = ["--policy", "pretrained", "--batches", 5, "--windows", 6, 12, "--neighbors", 3]
     assert "window  12" in rul("tune", "history.csv", "--out", "run", *options)
     assert contents(tmp_path / "run") == before
+
+
+def test_the_points_that_are_blended_are_the_best_with_unlike_windows():
+    visits = [(40, 5, -0.9), (100, 5, -0.7), (100, 30, -0.6), (90, 30, -0.65), (70, 8, -0.8), (100, 30, -0.6)]
+    history = pd.DataFrame(visits, columns=["window", "n_neighbors", "reward_base"])
+    assert best_points(history) == [(100, 30), (70, 8), (40, 5)]
