@@ -14,7 +14,7 @@ FAMILIES = {  # Like fleets are on one side of the split.
     ("batteries", "test"): ["batteries", "MIT batteries", "TJU batteries", "Harris batteries"],
     ("degradation tests", "test"): ["coatings", "LEDs", "amplifiers"],
 }
-SIMULATED = range(72)  # Each is of its own kind.
+SIMULATED = range(60)  # Each is of its own kind.
 SIMULATED_FOR_TESTING = range(2, 36, 3)
 
 

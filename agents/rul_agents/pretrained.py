@@ -23,6 +23,7 @@ EVALUATIONS = 8  # The untuned point, and then 7 steps.
 MAX_MOVE = 0.5  # The env's `max_move` that a policy is made for.
 FORMAT_VERSION = 2
 _METADATA_KEY = "rul-env policy"
+_FRAME = 5  # The values in one observation of the env itself.
 _LAYERS_OF_FORMAT_1 = 3
 _REWARD_SCALE = 10  # A gain in base reward is about 0.1, and agents learn best from rewards of about 1.
 
@@ -92,13 +93,18 @@ class PretrainedPolicy:
 
         Args:
             observation: From an env that `wrap` made. Shape (40,), or (envs, 40).
-            state: Returned as it is.
+            state: What the last call returned. For a single env it holds the whole search, however long.
             deterministic: Ignored, since the policy never explores.
             **unused: Stable-Baselines3's other arguments, such as `episode_start`, which are ignored too.
 
         Returns:
             The action (ΔL, ΔM), each from -1 to 1, and the state.
         """
+        if observation.ndim == 1 and self.about["format_version"] > 1:
+            has_just_begun = not observation[:_FRAME].any()
+            if state is not None and not has_just_begun:
+                observation = np.concatenate([state[0], observation[-_FRAME:]])
+            state = (observation,)
         return np.clip(np.apply_along_axis(self._act, -1, observation), -1, 1), state
 
 
@@ -110,7 +116,7 @@ def _read_prior(file: safetensors.safe_open) -> Callable[[np.ndarray], np.ndarra
 
 
 def _act_by_prior(prior: Prior, observation: np.ndarray) -> np.ndarray:
-    frames = observation.reshape(EVALUATIONS, -1).astype(float)
+    frames = observation.reshape(-1, _FRAME).astype(float)
     is_real = np.append(frames[:-1].any(axis=1), True)  # Frames of zeros stand for the time before the start.
     frames = frames[is_real]
     positions = (frames[:, :2] + 1) / 2

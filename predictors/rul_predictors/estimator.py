@@ -45,7 +45,7 @@ class RULPredictor:
             half of the fleet's median life.
         n_neighbors: M, the similar past windows that are found for each unit. The networks' errors on them correct its
             prediction. The default is 150, or fewer in a small fleet.
-        tuned_points: Further points (L, M), best first, as `rul_agents.tune` finds them. Each adds networks, trees on
+        tuned_points: Further points (L, M), best first, as `rul_agents.tune` finds them. Each adds a network, trees on
             its window and its own neighbours to the blend.
         network: What to train, trees included. A preset's name, a `Recipe`, or a factory for a network of your own,
             `(sensors, points, context) -> torch.nn.Module`.

@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from rul_env.tuning.fleets import FleetsEnv as FleetsEnv
     from rul_env.tuning.landscape import LatticeObjective as LatticeObjective
     from rul_env.tuning.landscape import observed_base_reward as observed_base_reward
+    from rul_env.tuning.recorded import check_split as check_split
 
 __all__, __getattr__ = lazy_names(
-    __name__, RULTuningEnv="env", FleetsEnv="fleets", LatticeObjective="landscape", observed_base_reward="landscape"
+    __name__,
+    RULTuningEnv="env",
+    FleetsEnv="fleets",
+    LatticeObjective="landscape",
+    observed_base_reward="landscape",
+    check_split="recorded",
 )

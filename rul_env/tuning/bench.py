@@ -5,10 +5,9 @@ from typing import Any
 
 from rul_env.tuning.drawing import DrawingEnv
 from rul_env.tuning.env import RULTuningEnv
-from rul_env.tuning.recorded import load_landscapes
+from rul_env.tuning.recorded import SPLITS, check_split, load_landscapes
 from rul_predictors import InputError
 
-_SPLITS = ("train", "test")
 _ENV_SETTINGS = {"weights", "reward", "max_move"}
 
 
@@ -47,8 +46,7 @@ class BenchEnv(DrawingEnv):
         render_mode: str | None = None,
         **settings: Any,
     ) -> None:
-        if split not in _SPLITS:
-            raise InputError(f"split must be 'train' or 'test'; got {split!r}")
+        check_split(split)
         if others := settings.keys() - _ENV_SETTINGS:
             raise InputError(f"RULTuningBench-v0 trains nothing, so it takes no {min(others)!r}; RULTuning-v0 may")
         objectives = load_landscapes(landscapes)
@@ -58,9 +56,8 @@ class BenchEnv(DrawingEnv):
                 for own in objectives
                 if own.split == name
             ]
-            for name in _SPLITS
+            for name in SPLITS
         }
-        if not envs["train"]:
-            raise InputError(f"{landscapes} has no training fleet")
-        super().__init__(envs, render_mode)
-        self.split = split
+        if not envs[split]:
+            raise InputError(f"{landscapes} has no {split!r} fleet")
+        super().__init__(envs, split, render_mode)

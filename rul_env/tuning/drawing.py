@@ -14,7 +14,8 @@ class DrawingEnv(gym.Env[np.ndarray, np.ndarray]):
     """Plays each episode on one of several `RULTuning-v0`, which is drawn at the reset.
 
     Args:
-        envs: The envs to draw from, under "train" and "test". There is at least one under "train".
+        envs: The envs to draw from, under "train" and "test". There is at least one under `split`.
+        split: Where `reset` draws from, unless its options say otherwise.
         render_mode: That of the envs.
 
     Attributes:
@@ -24,11 +25,11 @@ class DrawingEnv(gym.Env[np.ndarray, np.ndarray]):
 
     metadata = RULTuningEnv.metadata
 
-    def __init__(self, envs: Mapping[str, Sequence[RULTuningEnv]], render_mode: str | None) -> None:
+    def __init__(self, envs: Mapping[str, Sequence[RULTuningEnv]], split: str, render_mode: str | None) -> None:
         self.envs = envs
-        self.split = "train"
+        self.split = split
         self.index = 0
-        self.current = envs["train"][0]
+        self.current = envs[split][0]
         self.render_mode = render_mode
         self.action_space = self.current.action_space
         self.observation_space = self.current.observation_space
@@ -54,7 +55,7 @@ class DrawingEnv(gym.Env[np.ndarray, np.ndarray]):
         split = options.pop("split", self.split)
         envs = self.envs.get(split)
         if not envs:
-            raise InputError(f"there are no {split!r} fleets; split must be 'train', or 'test' with test_fleets")
+            raise InputError(f"this env has no {split!r} fleets; split must be 'train', or 'test' if it was given some")
         index = options.pop("fleet", int(self.np_random.integers(len(envs))))
         if index not in range(len(envs)):
             raise InputError(f"fleet must be a whole number from 0 to {len(envs) - 1}; got {index!r}")

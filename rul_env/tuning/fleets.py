@@ -12,7 +12,7 @@ from rul_predictors import InputError
 from rul_predictors.fleets import varied_fleet
 from rul_predictors.reading import Data
 
-_DEFAULT_FLEETS = 8
+_DEFAULT_FLEETS = range(100, 108)  # RULTuningBench-v0 has lower numbers, and tests on some of them.
 
 
 class FleetsEnv(DrawingEnv):
@@ -41,7 +41,7 @@ class FleetsEnv(DrawingEnv):
         **settings: Any,
     ) -> None:
         if fleets is None:
-            fleets = [varied_fleet(seed) for seed in range(_DEFAULT_FLEETS)]
+            fleets = [varied_fleet(seed) for seed in _DEFAULT_FLEETS]
         if isinstance(fleets, str) or isinstance(test_fleets, str) or len(fleets) == 0:
             raise InputError("fleets and test_fleets must be lists, with at least one training fleet")
 
@@ -53,7 +53,7 @@ class FleetsEnv(DrawingEnv):
         envs = {"train": [make_env(fleet) for fleet in fleets], "test": [make_env(fleet) for fleet in test_fleets]}
         if envs["test"]:
             _check_apart(envs["train"], envs["test"])
-        super().__init__(envs, render_mode)
+        super().__init__(envs, "train", render_mode)
 
 
 def _check_apart(training_envs: list[RULTuningEnv], test_envs: list[RULTuningEnv]) -> None:

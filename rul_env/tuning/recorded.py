@@ -17,6 +17,7 @@ from rul_predictors.fleets import Lattice, Point
 from rul_predictors.support import write_atomically
 
 SHIPPED = Path(str(files("rul_env") / "landscapes.csv.gz"))
+SPLITS = ("train", "test")
 _ABOUT = ["fleet", "family", "split", "seed"]
 _MEASURES = ["mse", "aic", "dtw_similarity", "score"]
 _COLUMNS = [*_ABOUT, "window", "n_neighbors", "untuned", *_MEASURES]
@@ -24,7 +25,7 @@ _COLUMNS = [*_ABOUT, "window", "n_neighbors", "untuned", *_MEASURES]
 
 @dataclass(frozen=True, eq=False)
 class RecordedObjective:
-    """Every evaluation of one fleet's lattice, under one training seed. It can stand in for an `Objective`.
+    """Every evaluation of one fleet's lattice, under one training seed. `RULTuning-v0` takes it as `objective`.
 
     Attributes:
         name: The fleet's name.
@@ -65,6 +66,32 @@ class RecordedObjective:
         return self  # `gym.make` copies its arguments, and this never changes.
 
 
+def check_split(split: str) -> None:
+    """Check the name of a side of the split.
+
+    Args:
+        split: The name.
+
+    Raises:
+        InputError: If it is not "train" or "test".
+    """
+    if split not in SPLITS:
+        raise InputError(f"split must be 'train' or 'test'; got {split!r}")
+
+
+def _check_together(objectives: list[RecordedObjective]) -> list[RecordedObjective]:
+    split_of_family: dict[str, str] = {}
+    seen = set()
+    for objective in objectives:
+        check_split(objective.split)
+        if split_of_family.setdefault(objective.family, objective.split) != objective.split:
+            raise InputError(f"the family {objective.family!r} has both training and test fleets")
+        if (objective.name, objective.seed) in seen:
+            raise InputError(f"two landscapes have the name {objective.name!r} and the seed {objective.seed}")
+        seen.add((objective.name, objective.seed))
+    return objectives
+
+
 def load_landscapes(path: str | os.PathLike[str] | None = None) -> list[RecordedObjective]:
     """Read recorded landscapes.
 
@@ -87,7 +114,7 @@ def load_landscapes(path: str | os.PathLike[str] | None = None) -> list[Recorded
         with gzip.open(path or SHIPPED, "rt", encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
                 rows_by_landscape[row["fleet"], row["seed"]].append(row)
-        return [_from_rows(rows) for rows in rows_by_landscape.values()]
+        return _check_together([_from_rows(rows) for rows in rows_by_landscape.values()])
     except (OSError, EOFError, ValueError, TypeError, KeyError, csv.Error) as error:
         raise InputError(f"{path or SHIPPED} is not a file of landscapes ({error})") from None
 
@@ -119,11 +146,14 @@ def save_landscapes(path: str | os.PathLike[str], objectives: Iterable[RecordedO
     Args:
         path: The file.
         objectives: The landscapes.
+
+    Raises:
+        InputError: If two have one name and seed, or a family is on both sides of the split.
     """
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(_COLUMNS)
-    for objective in objectives:
+    for objective in _check_together(list(objectives)):
         about = objective.name, objective.family, objective.split, objective.seed
         for point in objective.lattice.points:
             measures = [f"{getattr(objective(*point), name):.6g}" for name in _MEASURES]

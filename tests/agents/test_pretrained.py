@@ -76,3 +76,9 @@ def test_another_kind_of_file_is_a_clear_error(tmp_path):
     (tmp_path / "policy").write_text("something else")
     with pytest.raises(InputError, match="not a policy"):
         PretrainedPolicy(tmp_path / "policy")
+
+
+def test_a_longer_search_keeps_finding_new_points():
+    policy = PretrainedPolicy()
+    search = rollout(policy, policy.wrap(bowl_env(110, 5), evaluations=30))
+    assert len(search.drop_duplicates(["window", "n_neighbors"])) == 30

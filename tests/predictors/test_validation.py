@@ -58,3 +58,11 @@ def test_diverged_training_scores_as_predicting_zero(make_validator, fleet):
     assert result.diverged
     assert result.mse == pytest.approx(np.mean(truth**2))
     assert result.score == pytest.approx(np.mean(np.expm1(truth / 13)))  # Every prediction is early.
+
+
+def test_a_network_that_trains_on_neighbours_alone_gets_all_of_them(make_validator, fleet):
+    split = make_validator(fleet, background=0, stretch=0, late_starts=0).splits[0]
+    retrieval = split.retrieve(16, most_neighbors=1)
+    examples = split.make_job(retrieval, n_neighbors=1).examples
+    n_distinct = len(examples.inputs.windows.flatten(1).unique(dim=0))
+    assert n_distinct == len(np.unique(retrieval.neighbors.indices[:, 0]))

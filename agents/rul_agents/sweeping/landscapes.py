@@ -6,6 +6,7 @@ import numpy as np
 
 from rul_agents.sweeping.lattices import sweep
 from rul_env import Objective, RecordedObjective
+from rul_env.tuning import check_split
 from rul_predictors import load_fleet
 from rul_predictors.fleets import Lattice, default_point
 from rul_predictors.reading import Data
@@ -36,6 +37,7 @@ def record_landscapes(
     Returns:
         One landscape for each seed, for `rul_env.save_landscapes`.
     """
+    check_split(split)
     fleet = load_fleet(data)
     usual = Lattice.for_fleet(fleet)
     untuned_window, untuned_neighbors = default_point(fleet)

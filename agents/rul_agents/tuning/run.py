@@ -24,7 +24,7 @@ from rul_predictors.fleets import Point
 from rul_predictors.reading import Data, is_cmapss
 from rul_predictors.support import check_whole, to_json, torch_threads, write_atomically
 
-_BLENDED_POINTS = 6
+_MOST_BLENDED_POINTS = 6
 _LEAST_RATIO_OF_WINDOWS = 1.25  # Members with nearly the same window would err alike, and add nothing to each other.
 
 
@@ -66,7 +66,8 @@ def tune(
         What is written to `result.json`: the best `window` and `n_neighbors`, all the `tuned_points` that were blended
         in, the env's `validation_rmse` at the best, the final predictor's `cross_validation_rmse`, and more. With a
         test set, it has each figure of `RULPredictor.evaluate`, as `test_rmse` and so on. Figures that begin with
-        `untuned_` are those of a plain fit, on the same cases. Errors are in the fleet's unit of time.
+        `untuned_` are those of a plain fit, on the same cases. Only the test figures compare the two fairly, since the
+        search saw the training units. Errors are in the fleet's unit of time.
 
     Raises:
         InputError: If the data or an argument cannot be used, or `out` is taken.
@@ -194,13 +195,15 @@ def best_points(history: pd.DataFrame) -> list[Point]:
     for window, n_neighbors in visited_points(history.sort_values("reward_base", ascending=False, kind="stable")):
         if all(max(window, other) >= _LEAST_RATIO_OF_WINDOWS * min(window, other) for other, _ in chosen):
             chosen.append((window, n_neighbors))
-    return chosen[:_BLENDED_POINTS]
+    return chosen[:_MOST_BLENDED_POINTS]
 
 
 def _fit_with(points: list[Point], objective: Objective, seed: int, progress: bool) -> RULPredictor:
     """Fit what `rul fit` would, and blend the tuned points' members into it."""
+    # Each point costs a network, so a recipe that trains only one or two, as the papers' do, gets fewer points.
+    n_folds = objective.recipe.trained_folds or objective.recipe.folds
     predictor = RULPredictor(
-        tuned_points=points,
+        tuned_points=points[: 2 * n_folds],
         network=objective.recipe,
         rul_cap=objective.rul_cap,
         seed=seed,

@@ -16,6 +16,7 @@ from rul_predictors.settings import InputSettings, MemberSettings
 from rul_predictors.signals.summaries import SummaryScaling, summarise
 from rul_predictors.signals.windows import cut_windows
 
+MAX_EXAMPLES = 32_768
 # With fewer units, a network may memorise each unit by its summaries. It then reads them only if trees are blended in,
 # since the blend can give a poor network little weight.
 _LEAST_UNITS_FOR_SUMMARIES = 10
@@ -56,7 +57,13 @@ class Pool:
 
     @classmethod
     def draw(
-        cls, labels: Labels, sample: Sample, settings: MemberSettings, count: int, scaling: SummaryScaling | None
+        cls,
+        labels: Labels,
+        sample: Sample,
+        settings: MemberSettings,
+        count: int,
+        scaling: SummaryScaling | None,
+        weights: np.ndarray | float = 1,
     ) -> Self:
         """Draw the rows, so that the units count as much as they do for the trees.
 
@@ -64,8 +71,9 @@ class Pool:
             labels: The training units, and what to learn of them.
             sample: The rows that the trees learn from.
             settings: How much to stretch, and how many logs begin late.
-            count: N.
+            count: N, unless it is above `MAX_EXAMPLES`.
             scaling: How summaries are standardised, or None if the networks read none.
+            weights: A further weight for each training row. 0 leaves it out. Shape (all training rows,).
 
         Returns:
             The pool.
@@ -74,7 +82,8 @@ class Pool:
         fleet = training_set.fleet
         rng = np.random.default_rng(training_set.seed)
         density_of_unit = np.bincount(sample.units) / fleet.lengths
-        rows = _sample_by_weight(density_of_unit[fleet.unit_of_row], count, start=rng.random())
+        count = min(count, MAX_EXAMPLES)
+        rows = _sample_by_weight(weights * density_of_unit[fleet.unit_of_row], count, start=rng.random())
 
         stretch_factor = (1 + settings.stretch) ** rng.uniform(-1, 1, count)
         first_rows = training_set.draw_late_starts(rows, settings.late_starts, rng)

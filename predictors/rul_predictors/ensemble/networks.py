@@ -11,7 +11,7 @@ import numpy as np
 from torch import nn
 from tqdm import tqdm
 
-from rul_predictors.ensemble.examples import Pool, should_read_summaries
+from rul_predictors.ensemble.examples import MAX_EXAMPLES, Pool, should_read_summaries
 from rul_predictors.ensemble.labels import Labels
 from rul_predictors.ensemble.prediction import Member, with_summaries
 from rul_predictors.ensemble.sample import Sample
@@ -25,7 +25,6 @@ from rul_predictors.signals.summaries import SummaryScaling
 from rul_predictors.signals.windows import cut_windows
 from rul_predictors.support.indexing import spread_evenly
 
-_MAX_EXAMPLES = 32_768
 _EXAMPLES_A_SAMPLED_ROW = 2
 _MAX_WATCHED_ROWS = 1024
 # By default a network trains for as many batches as take it through the sample's rows this often, within a range.
@@ -78,11 +77,11 @@ class NetworkTrainer:
     def train(
         self, point: Point, tuned_points: Sequence[Point], weights: Mapping[Point, np.ndarray], progress: bool
     ) -> tuple[list[Member], list[Member]]:
-        """Train the fit's own networks, and as many again for any tuned points.
+        """Train the fit's own networks, and further ones for any tuned points.
 
         Args:
             point: The fit's (L, M).
-            tuned_points: Further points, among which the further networks are shared out.
+            tuned_points: Further points. Each gets at least one network.
             weights: For each of those, how often to draw each training row. Shape (rows,).
             progress: Whether to show a progress bar on standard error.
 
@@ -92,8 +91,8 @@ class NetworkTrainer:
         Raises:
             InputError: If a network has no rows to train on, or its training diverges.
         """
-        own_plans = self._plan_members([point], first_number=0)
-        plans = own_plans + self._plan_members(tuned_points, first_number=len(own_plans))
+        own_plans = self._plan_members(point)
+        plans = own_plans + self._plan_tuned_members(tuned_points, first_number=len(own_plans))
         make_jobs = [partial(self._make_job, plan, self._pool, weights[plan.point]) for plan in plans]
         device, member_settings = self.labels.training_set.scaled.device, self.settings.member
         with tqdm(total=len(plans), desc="Training", unit="network", disable=not progress, leave=False) as bar:
@@ -123,12 +122,12 @@ class NetworkTrainer:
 
     @cached_property
     def _pool(self) -> Pool:
-        count = _MAX_EXAMPLES if self.settings.epochs else _EXAMPLES_A_SAMPLED_ROW * len(self.sample.rows)
+        count = MAX_EXAMPLES if self.settings.epochs else _EXAMPLES_A_SAMPLED_ROW * len(self.sample.rows)
         scaling = self.summary_scaling if self._reads_summaries else None
-        return Pool.draw(self.labels, self.sample, self.settings.member, min(count, _MAX_EXAMPLES), scaling)
+        return Pool.draw(self.labels, self.sample, self.settings.member, count, scaling)
 
-    def _plan_members(self, points: Sequence[Point], first_number: int) -> list[_MemberPlan]:
-        """Give each fold its networks, going round the points and the *kinds* of network in turn.
+    def _plan_members(self, point: Point) -> list[_MemberPlan]:
+        """Give each fold its networks, going round the *kinds* of network in turn.
 
         The first kind is the env's. Each other kind also reads the baseline, and has a share of the point's window.
         """
@@ -136,18 +135,20 @@ class NetworkTrainer:
         kinds = [(1.0, input_settings)]
         kinds += [(scale, replace(input_settings, baseline=True)) for scale in self.settings.baseline_scales]
         folds = [fold for fold in self.sample.trained_folds for _ in range(self.settings.networks_a_fold)]
+        return [
+            _MemberPlan(number, point, max(2, round(point[0] * scale)), own_settings, fold)
+            for number, (fold, (scale, own_settings)) in enumerate(zip(folds, cycle(kinds)))
+        ]
 
-        plans: list[_MemberPlan] = []
-        for fold, point, (scale, own_settings) in zip(folds, cycle(points), cycle(kinds)):
-            plan = _MemberPlan(
-                number=first_number + len(plans),
-                point=point,
-                window=max(2, round(point[0] * scale)),
-                input_settings=own_settings,
-                fold=fold,
-            )
-            plans.append(plan)
-        return plans
+    def _plan_tuned_members(self, points: Sequence[Point], first_number: int) -> list[_MemberPlan]:
+        """Go round the points and the folds, until each has a network of the kind that an env step scored."""
+        input_settings = self.labels.training_set.settings.inputs
+        folds = self.sample.trained_folds
+        numbers = range(first_number, first_number + max(len(points), len(folds)))
+        return [
+            _MemberPlan(number, point, point[0], input_settings, fold)
+            for number, point, fold in zip(numbers, cycle(points), cycle(folds))
+        ]
 
     def _make_job(self, plan: _MemberPlan, pool: Pool, weights: np.ndarray) -> Job:
         training_set, settings = self.labels.training_set, self.settings

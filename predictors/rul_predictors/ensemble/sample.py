@@ -99,6 +99,6 @@ def _rows_of_each_unit(fleet: Fleet, most_rows: int) -> np.ndarray:
     shares = np.sqrt(fleet.lengths)
     of_failed, of_others = shares[fleet.failed].sum(), shares[~fleet.failed].sum()
     shares[fleet.failed] *= max(1, of_others / of_failed * _LEAST_SHARE_FAILED / (1 - _LEAST_SHARE_FAILED))
-    total = np.clip(_ROWS_A_UNIT * len(fleet), _LEAST_ROWS, most_rows)
+    total = min(max(_ROWS_A_UNIT * len(fleet), _LEAST_ROWS), most_rows)
     counts = np.round(total * shares / shares.sum()).astype(int)
     return np.minimum(np.maximum(counts, 3), fleet.lengths)

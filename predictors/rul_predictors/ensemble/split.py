@@ -1,5 +1,6 @@
 """One point's members, trained briefly on most of a fleet and run on the rest. An env step does this for each split."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,6 @@ from rul_predictors.similarity.retrieval import NO_GROUP, Neighbors, find_neighb
 
 _SAMPLE_FOLDS = 4  # Within the training units. They serve only to fill in the lives that have not ended in failure.
 _SAMPLED_ROWS = 1024
-_MAX_EXAMPLES = 32_768
 _PASSES = 2  # Over the examples, in a network's training.
 _TREES = 24
 # A step has no errors to spare for weighing its members, so their weights are fixed.
@@ -113,10 +113,9 @@ class Split:
         self._labels = Labels.complete(training_set, self._sample)
         reads_summaries = should_read_summaries(settings.member, training_set)
         scaling = SummaryScaling.fit(self._sample.summaries) if reads_summaries else None
-        n_examples = min(
-            max(settings.quick_batches * settings.quick_batch_size // _PASSES, _SAMPLED_ROWS), _MAX_EXAMPLES
-        )
-        self._pool = Pool.draw(self._labels, self._sample, settings.member, n_examples, scaling)
+        n_examples = max(settings.quick_batches * settings.quick_batch_size // _PASSES, _SAMPLED_ROWS)
+        self._draw_pool = partial(Pool.draw, self._labels, self._sample, settings.member, n_examples, scaling)
+        self._pool = self._draw_pool()
 
         def summaries_at(scaled: ScaledFleet, rows: np.ndarray) -> np.ndarray:
             if scaling is None:
@@ -172,7 +171,9 @@ class Split:
         """
         training_set, member = self.training_set, self.settings.member
         weights = row_weights(training_set, retrieval.neighbors.nearest(n_neighbors), member.background)
-        examples = self._pool.examples(retrieval.window, training_set.settings.inputs, weights)
+        # The shared pool may hold few of the neighbours. If nothing else is to be drawn, they need one of their own.
+        pool = self._pool if member.background > 0 else self._draw_pool(weights)
+        examples = pool.examples(retrieval.window, training_set.settings.inputs, weights)
         network = build_network(member.network.architecture, examples.inputs.shape, training_set.seed)
         return Job(network, examples, self.settings.quick_batches, training_set.seed)
 

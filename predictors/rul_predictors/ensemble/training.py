@@ -68,7 +68,7 @@ class EnsembleTrainer:
 
         Args:
             point: The fit's (L, M).
-            tuned_points: Further points. Each adds networks, trees on its window, and its neighbours.
+            tuned_points: Further points. Each adds a network, trees on its window, and its neighbours.
             progress: Whether to show a progress bar on standard error.
 
         Returns:

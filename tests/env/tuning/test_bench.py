@@ -1,6 +1,7 @@
 import gzip
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 
 import gymnasium as gym
 import pytest
@@ -92,3 +93,19 @@ def test_a_file_that_lacks_a_point_is_a_clear_error(own_file):
 def test_wrong_arguments_are_clear_errors(arguments):
     with pytest.raises(InputError):
         gym.make("RULTuningBench-v0", **arguments)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({}, "two landscapes"), ({"seed": 7, "split": "test"}, "both training and test"), ({"split": "Test"}, "must be")],
+)
+def test_landscapes_that_cannot_go_together_are_not_saved(changes, message, tmp_path):
+    first = load_landscapes()[0]
+    with pytest.raises(InputError, match=message):
+        save_landscapes(tmp_path / "file", [first, replace(first, **changes)])
+    assert not (tmp_path / "file").exists()
+
+
+def test_the_fleets_env_has_none_of_the_benchmarks_fleets():
+    names = {env.name for env in gym.make("RULTuningFleets-v0").unwrapped.envs["train"]}
+    assert len(names - {own.name for own in load_landscapes()}) == 8

@@ -3,11 +3,12 @@ import math
 import shutil
 import weakref
 from dataclasses import astuple, fields, replace
+from itertools import product
 
 import pytest
 import torch
 
-from rul_env import Evaluation, Objective
+from rul_env import Evaluation, Landscape, Objective
 from rul_predictors import InputError, Recipe, simulate_fleet
 from rul_predictors.ensemble.split import Split
 from rul_predictors.settings import HybridSize
@@ -161,8 +162,8 @@ def test_a_network_of_ones_own_is_stored_under_its_key_alone(small, tiny, empty_
 
 
 @pytest.mark.slow
-def test_the_default_fleets_error_is_least_inside_its_lattice():
+def test_the_default_fleets_best_point_is_inside_its_lattice():
     objective = Objective(store=False)
-    shortest, longest = objective.lattice.windows[0], objective.lattice.windows[-1]
-    errors = [objective(window, 30).mse for window in (shortest, 65, longest)]
-    assert errors[1] < 0.95 * min(errors[0], errors[2])
+    windows, neighbors = objective.lattice.windows, objective.lattice.neighbors
+    points = product((windows[0], 65, windows[-1]), (neighbors[0], 30, neighbors[-1]))
+    assert max(points, key=Landscape(objective, objective.untuned).base_reward) == (65, 30)

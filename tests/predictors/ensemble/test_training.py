@@ -49,7 +49,12 @@ def test_tuned_points_add_members_to_those_of_a_plain_fit(split, tiny, fitted, i
     assert (tuned.window_, tuned.n_neighbors_) == (12, 5)
     assert [trees.window for trees in ensemble.window_forests] == [12, 44]
     assert [(own.window, own.n_neighbors) for own in ensemble.neighborhoods] == [(12, 5), (44, 20), fitted.model.point]
-    assert len(ensemble.members) == 2 * len(fitted.model.ensemble.members)
+    further = ensemble.members[len(fitted.model.ensemble.members) :]
+    assert [(own.window, own.baseline, own.held_out_fold) for own in further] == [
+        (12, False, 0),
+        (44, False, 1),
+        (12, False, 2),
+    ]
 
     tuned.save(tmp_path / "model")
     pd.testing.assert_frame_equal(RULPredictor.load(tmp_path / "model").predict(in_service), tuned.predict(in_service))
