@@ -117,8 +117,10 @@ def _read_prior(file: safetensors.safe_open) -> Callable[[np.ndarray], np.ndarra
 
 def _act_by_prior(prior: Prior, observation: np.ndarray) -> np.ndarray:
     frames = observation.reshape(-1, _FRAME).astype(float)
-    is_real = np.append(frames[:-1].any(axis=1), True)  # Frames of zeros stand for the time before the start.
-    frames = frames[is_real]
+    # Frames of zeros stand for the time before the start. The start is the untuned point, whose measures are 0, so it
+    # is the frame before the first that has any, even if it lies in the very middle and is all zeros itself.
+    comes_before_a_measure = np.append(frames[1:, 2:].any(axis=1), True)
+    frames = frames[frames.any(axis=1) | comes_before_a_measure]
     positions = (frames[:, :2] + 1) / 2
     values = to_value(np.array([observed_base_reward(frame[2:]) for frame in frames]))
     return (prior.next_position(positions, values, reach=MAX_MOVE) - positions[-1]) / MAX_MOVE
