@@ -28,7 +28,7 @@ __all__, __getattr__ = lazy_names(
 
 EPISODE_STEPS = 20
 BENCH_STEPS = 10
-BENCH_THRESHOLD = -10.0
+BENCH_THRESHOLD = -8.73  # Twice as far above random play as the best constant action gets. See docs/benchmark.md.
 
 register("RULTuning-v0", "rul_env.tuning.env:RULTuningEnv", max_episode_steps=EPISODE_STEPS)
 register("RULTuningFleets-v0", "rul_env.tuning.fleets:FleetsEnv", max_episode_steps=EPISODE_STEPS)
