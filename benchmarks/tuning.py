@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from itertools import product
+from collections.abc import Callable, Iterable
+from itertools import product, repeat
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from scipy.stats import gmean
 from rul_agents import tune
 from rul_predictors import Fleet, Recipe, RULPredictor
 
-SEARCHES = {"Pretrained policy": "pretrained", "TD3": None}
 LARGE = ["batteries", "MIT batteries", "TJU batteries", "LEDs", *CMAPSS]  # They have 50 units or more.
 NEIGHBOR_SEEDS = range(3)
 
@@ -23,36 +23,44 @@ def squared_error(predictor: RULPredictor, cases: Fleet) -> float:
     return predictor.evaluate(cases)["rmse"] ** 2 * len(cases)
 
 
-def tuned_errors(name: str, fold: int, policy: str | None) -> list[float]:
-    """Return one fold's squared errors: of a plain fit, after tuning, and of a plain fit that takes as long."""
+def tuned_error(name: str, fold: int, policy: str | None) -> tuple[float, float]:
+    """Return one fold's squared error after tuning, and the seconds that the tuning took."""
     training, cases = split_whole_lives(fleet(name), fold)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         tune(training, folder, policy=policy, store=False)
-        tuning_time = time.perf_counter() - start
-        tuned_predictor = RULPredictor.load(Path(folder, "model"))
+        duration = time.perf_counter() - start
+        return squared_error(RULPredictor.load(Path(folder, "model")), cases), duration
 
+
+def plain_error(name: str, fold: int, size: int) -> tuple[float, float]:
+    """Return the same for a plain fit, with `size` times the usual networks and trees."""
+    training, cases = split_whole_lives(fleet(name), fold)
     start = time.perf_counter()
-    plain = RULPredictor().fit(training)
-    times_as_long = round(tuning_time / (time.perf_counter() - start))
-    larger = Recipe(networks_a_fold=times_as_long, trees=Recipe().trees * times_as_long)
-    predictors = plain, tuned_predictor, RULPredictor(network=larger).fit(training)
-    return [squared_error(predictor, cases) for predictor in predictors]
+    predictor = RULPredictor(network=Recipe(networks_a_fold=size, trees=size * Recipe().trees)).fit(training)
+    duration = time.perf_counter() - start
+    return squared_error(predictor, cases), duration
 
 
 def tuned() -> None:
     """Compare `rul tune` with `rul fit` over the suite, with the tuning inside each fold."""
-    columns = []
-    for policy in SEARCHES.values():
-        found = run(tuned_errors, product(SUITE, range(FOLDS), [policy]))
-        plain, *others = np.sqrt(np.reshape(list(found.values()), (len(SUITE), FOLDS, -1)).sum(axis=1)).T
-        columns += [errors / plain for errors in others]
-    ratios = np.transpose(columns)
+    folds = list(product(SUITE, range(FOLDS)))
+
+    def measure(function: Callable[..., tuple[float, float]], settings: Iterable[object]) -> tuple[np.ndarray, ...]:
+        found = run(function, [(*fold, setting) for fold, setting in zip(folds, settings, strict=False)])
+        errors, durations = np.transpose(list(found.values()))
+        return np.sqrt(errors.reshape(len(SUITE), FOLDS).sum(axis=1)), durations
+
+    plain, plain_durations = measure(plain_error, repeat(1))
+    by_policy, durations = measure(tuned_error, repeat("pretrained"))
+    as_long, _ = measure(plain_error, np.ceil(durations / plain_durations).astype(int).tolist())
+    by_td3, _ = measure(tuned_error, repeat(None))
+
+    ratios = np.transpose([by_td3, by_policy, as_long] / plain)
     rows = [[name, *(f"{ratio:.3f}" for ratio in own)] for name, own in zip(SUITE, ratios, strict=True)]
     for label, members in {"all nine": SUITE, "the three kept apart": KEPT_APART}.items():
         rows.append([f"**Mean of {label}**", *(f"**{ratio:.3f}**" for ratio in gmean(ratios[np.isin(SUITE, members)]))])
-    head = [heading for search in SEARCHES for heading in (search, "A plain fit in that time")]
-    publish("accuracy.md", "tuned", ["Fleet", *head], rows)
+    publish("accuracy.md", "tuned", ["Fleet", "TD3", "Pretrained policy", "A plain fit in the policy's time"], rows)
 
 
 def error_with(name: str, kind: str, seed: int, fold: int) -> float:

@@ -141,8 +141,10 @@ class NetworkTrainer:
         ]
 
     def _plan_tuned_members(self, points: Sequence[Point], first_number: int) -> list[_MemberPlan]:
-        """Go round the points and the folds, until each has a network of the kind that an env step scored."""
+        """Go round the points and the folds, until each has a network. A point's reads the window that its step did."""
         input_settings = self.labels.training_set.settings.inputs
+        if self.settings.baseline_scales:  # Most of the fit's own networks then read the baseline, which helps.
+            input_settings = replace(input_settings, baseline=True)
         folds = self.sample.trained_folds
         numbers = range(first_number, first_number + max(len(points), len(folds)))
         return [

@@ -51,9 +51,9 @@ def test_tuned_points_add_members_to_those_of_a_plain_fit(split, tiny, fitted, i
     assert [(own.window, own.n_neighbors) for own in ensemble.neighborhoods] == [(12, 5), (44, 20), fitted.model.point]
     further = ensemble.members[len(fitted.model.ensemble.members) :]
     assert [(own.window, own.baseline, own.held_out_fold) for own in further] == [
-        (12, False, 0),
-        (44, False, 1),
-        (12, False, 2),
+        (12, True, 0),
+        (44, True, 1),
+        (12, True, 2),
     ]
 
     tuned.save(tmp_path / "model")
