@@ -153,8 +153,8 @@ def test_installed_outside_the_checkout(source, root, python, tmp_path, split):
 
 
 def test_the_benchmarks_examples(root, with_logs, monkeypatch):
-    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_WINDOWS", 2)
-    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_NEIGHBOR_COUNTS", 2)
+    monkeypatch.setattr("rul_predictors.fleets.lattice._COARSE_WINDOWS", 2)
+    monkeypatch.setattr("rul_predictors.fleets.lattice._COARSE_NEIGHBOR_COUNTS", 2)
     first, with_memory, own_fleets = blocks(root / "docs/benchmark.md", "python")
     exec(first + with_memory, names := {})
     assert names["env"].reset()[0].shape == (9,)

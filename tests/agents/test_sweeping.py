@@ -84,8 +84,8 @@ def test_a_sweep_that_cannot_be_stored_says_so(small, empty_cache):
 
 def test_a_recorded_landscape_is_a_thinned_lattice_of_real_evaluations(fleet, tiny, monkeypatch):
     monkeypatch.setitem(PRESETS, "hybrid", tiny)
-    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_WINDOWS", 3)
-    monkeypatch.setattr("rul_agents.sweeping.landscapes._MOST_NEIGHBOR_COUNTS", 2)
+    monkeypatch.setattr("rul_predictors.fleets.lattice._COARSE_WINDOWS", 3)
+    monkeypatch.setattr("rul_predictors.fleets.lattice._COARSE_NEIGHBOR_COUNTS", 2)
     (recorded,) = record_landscapes(fleet, "mine", seeds=[4])
     live = Objective(fleet, training_seed=4, store=False)
     assert recorded.untuned == live.untuned

@@ -1,18 +1,14 @@
 """`record_landscapes`: sweeping a fleet for `RULTuningBench-v0`, or for a policy to learn from."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from dataclasses import asdict
 
 from rul_agents.sweeping.lattices import sweep
 from rul_env import Objective, RecordedObjective
 from rul_env.tuning import check_split
 from rul_predictors import load_fleet
-from rul_predictors.fleets import Lattice, default_point
+from rul_predictors.fleets import Lattice
 from rul_predictors.reading import Data
-from rul_predictors.support import spread_evenly
-
-_MOST_WINDOWS, _MOST_NEIGHBOR_COUNTS = 11, 7
 
 
 def record_landscapes(
@@ -39,11 +35,8 @@ def record_landscapes(
     """
     check_split(split)
     fleet = load_fleet(data)
-    usual = Lattice.for_fleet(fleet)
-    untuned_window, untuned_neighbors = default_point(fleet)
-    windows = _thinned(usual.windows, _MOST_WINDOWS, kept=untuned_window)
-    neighbors = _thinned(usual.neighbors, _MOST_NEIGHBOR_COUNTS, kept=untuned_neighbors)
-    objectives = [Objective(fleet, windows=windows, neighbors=neighbors, training_seed=seed) for seed in seeds]
+    axes = asdict(Lattice.coarse(fleet))
+    objectives = [Objective(fleet, training_seed=seed, **axes) for seed in seeds]
     sweep(objectives, progress=progress)
     return [
         RecordedObjective(
@@ -57,10 +50,3 @@ def record_landscapes(
         )
         for objective in objectives
     ]
-
-
-def _thinned(values: tuple[int, ...], most: int, kept: int) -> list[int]:
-    """Take evenly spaced values, with `kept` in place of the one that is nearest to it."""
-    some = spread_evenly(np.array(values), most)
-    some[np.argmin(np.abs(some - kept))] = kept
-    return some.tolist()

@@ -4,11 +4,13 @@ import json
 import shutil
 import warnings
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from rul_env import Objective, Weights
 from rul_predictors import Fleet, RULPredictor
+from rul_predictors.fleets import Lattice
 from rul_predictors.support import check_folder, check_model_folder, identify_model, to_json, write_atomically
 
 FORMAT_VERSION = 2
@@ -112,4 +114,15 @@ def _is_same_run_of_format_1(stored: dict[str, Any], description: dict[str, obje
     """Compare all but the recipe, whose defaults were others then. The key covers all of it that a search reads."""
     old_keys = objective.keys_of_format_1 if objective.storable else [None]
     as_it_was = description | {"format_version": 1, "recipe": stored.get("recipe")}
-    return any(stored == json.loads(to_json(as_it_was | {"objective": key})) for key in old_keys)
+    return any(
+        stored == json.loads(to_json(as_it_was | {"objective": key, "lattice": asdict(lattice)}))
+        for key, lattice in product(old_keys, _lattices_of_format_1(objective))
+    )
+
+
+def _lattices_of_format_1(objective: Objective) -> list[Lattice]:
+    """Return those that the same command may have had. An axis that the user did not give was not thinned then."""
+    own, coarse, usual = objective.lattice, Lattice.coarse(objective.fleet), Lattice.for_fleet(objective.fleet)
+    windows = [own.windows, usual.windows] if own.windows == coarse.windows else [own.windows]
+    neighbors = [own.neighbors, usual.neighbors] if own.neighbors == coarse.neighbors else [own.neighbors]
+    return [Lattice(*axes) for axes in product(windows, neighbors)]

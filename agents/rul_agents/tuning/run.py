@@ -20,7 +20,7 @@ from rul_agents.tuning.logs import check_tensorboard, open_logs
 from rul_env import EPISODE_STEPS, Objective, Weights
 from rul_env.tuning import RULTuningEnv
 from rul_predictors import Fleet, RULPredictor, load_fleet
-from rul_predictors.fleets import Point
+from rul_predictors.fleets import Lattice, Point
 from rul_predictors.reading import Data, is_cmapss
 from rul_predictors.support import check_whole, to_json, torch_threads, write_atomically
 
@@ -60,7 +60,8 @@ def tune(
         tensorboard: Whether to log to TensorBoard too.
         overwrite: Whether to use `out` even if it holds something else, or this run finished.
         progress: Whether to show progress bars on standard error.
-        **settings: Arguments of `Objective`, such as `network` or `windows`.
+        **settings: Arguments of `Objective`, such as `network` or `windows`. The default lattice is a coarse one, of up
+            to 11 values of L by 7 of M.
 
     Returns:
         What is written to `result.json`: the best `window` and `n_neighbors`, all the `tuned_points` that were blended
@@ -94,7 +95,10 @@ def tune(
     steps = usual_steps if steps is None else check_whole("steps", steps, least=1)
     if tensorboard:
         check_tensorboard()
-    objective = Objective(data, training_seed=seed, **settings)
+    fleet = load_fleet(data, **(settings.pop("reading", None) or {}))
+    fleet.check_enough_failures()
+    lattice = Lattice.coarse(fleet, settings.pop("windows", None), settings.pop("neighbors", None))
+    objective = Objective(fleet, windows=lattice.windows, neighbors=lattice.neighbors, training_seed=seed, **settings)
     if test is None and is_cmapss(data):
         test = data
     test_fleet = None if test is None else _read_test_set(test, objective)

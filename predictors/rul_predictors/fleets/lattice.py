@@ -10,6 +10,7 @@ import numpy as np
 from rul_predictors.errors import InputError
 from rul_predictors.fleets.fleet import Fleet
 from rul_predictors.support.arguments import check_whole
+from rul_predictors.support.indexing import spread_evenly
 
 type Point = tuple[int, int]
 """(L, M): a window length in sampling steps, and a number of neighbours."""
@@ -18,6 +19,7 @@ _MAX_VALUE = 10_000_000
 _MAX_TUNED_POINTS = 32
 _NEIGHBOR_COUNTS = (2, 3, 5, 8, 12, 20, 30, 50, 75, 100, 150, 250, 400)
 _PAPERS_NEIGHBORS = 150
+_COARSE_WINDOWS, _COARSE_NEIGHBOR_COUNTS = 11, 7
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,25 @@ class Lattice:
             neighbors = _neighbor_choices(fleet)
         return cls.of(windows, neighbors)
 
+    @classmethod
+    def coarse(cls, fleet: Fleet, windows: Sequence[int] | None = None, neighbors: Sequence[int] | None = None) -> Self:
+        """Thin a fleet's usual lattice. Points that lie closer together than these differ mostly by luck.
+
+        Args:
+            fleet: The fleet.
+            windows: The values of L, in place of the thinned ones.
+            neighbors: The values of M, in place of the thinned ones.
+
+        Returns:
+            Up to 11 values of L by 7 of M, with the default point among them.
+        """
+        default_window, default_neighbors = default_point(fleet)
+        if windows is None:
+            windows = _thinned(_window_choices(fleet), _COARSE_WINDOWS, kept=default_window)
+        if neighbors is None:
+            neighbors = _thinned(_neighbor_choices(fleet), _COARSE_NEIGHBOR_COUNTS, kept=default_neighbors)
+        return cls.of(windows, neighbors)
+
     @property
     def points(self) -> list[Point]:
         """Every (L, M), in order of L and then of M."""
@@ -125,6 +146,13 @@ class Lattice:
         """
         x, y = self.position(*point)
         return self.nearest(x, y)
+
+
+def _thinned(values: tuple[int, ...], most: int, kept: int) -> list[int]:
+    """Take evenly spaced values, with `kept` in place of the one that is nearest to it."""
+    some = spread_evenly(np.array(values), most)
+    some[np.argmin(np.abs(some - kept))] = kept
+    return some.tolist()
 
 
 def _window_choices(fleet: Fleet) -> tuple[int, ...]:

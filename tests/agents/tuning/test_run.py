@@ -17,6 +17,7 @@ from stable_baselines3 import TD3
 from rul_agents import tune
 from rul_agents.tuning.run import best_points
 from rul_predictors import PRESETS, InputError, Recipe, RULPredictor, load_fleet
+from rul_predictors.fleets import Lattice
 from rul_predictors.validation import Validator
 
 LATTICE = ["--windows", 8, 16, 30, "--neighbors", 3, 20]
@@ -172,14 +173,18 @@ def test_a_run_that_is_killed_just_as_its_model_is_in_place_resumes(small, tmp_p
     assert tune(out=tmp_path / "run", policy="pretrained", **small)["method"] == "pretrained"
 
 
-def test_repeating_a_finished_run_of_format_1_changes_nothing(rul, tmp_path, monkeypatch, root):
+@pytest.mark.parametrize("lattice", [["--windows", 6, 12, "--neighbors", 3], []], ids=["given", "default"])
+def test_repeating_a_finished_run_of_format_1_changes_nothing(lattice, rul, tmp_path, monkeypatch, root):
     shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
     shutil.copytree(root / "tests/predictors/format-1/model", tmp_path / "run/model")
     (tmp_path / "run/result.json").write_text('{"window": 12}')
     (tmp_path / "run/report.html").write_text("<html>")
     monkeypatch.setitem(PRESETS, "hybrid", Recipe())
+    if not lattice:  # The default was the whole lattice then.
+        manifest, whole = tmp_path / "run/run.json", Lattice.for_fleet(load_fleet("history.csv"))
+        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"lattice": vars(whole)}))
     before = contents(tmp_path / "run")
-    options = ["--policy", "pretrained", "--batches", 5, "--windows", 6, 12, "--neighbors", 3]
+    options = ["--policy", "pretrained", "--batches", 5, *lattice]
     assert "window  12" in rul("tune", "history.csv", "--out", "run", *options)
     assert contents(tmp_path / "run") == before
 
