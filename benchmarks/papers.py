@@ -43,7 +43,10 @@ def seeds(preset: str, name: str) -> range:
 
 def papers() -> None:
     """Set our runs of the papers' presets beside their published figures."""
-    found = run(as_published, [(p, name, seed) for p in PUBLISHED for name in CMAPSS[::-1] for seed in seeds(p, name)])
+    jobs = [(preset, name, seed) for preset in PUBLISHED for name in CMAPSS[::-1] for seed in seeds(preset, name)]
+    # The large network uses all the cores itself.
+    found = run(as_published, [job for job in jobs if job[0] == "hybrid-paper"], parallel=False)
+    found |= run(as_published, [job for job in jobs if job not in found])
     rows = []
     for preset, (rmse, score) in PUBLISHED.items():
         runs = [[found[preset, name, seed] for seed in seeds(preset, name)] for name in CMAPSS]
