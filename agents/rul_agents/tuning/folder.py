@@ -121,7 +121,7 @@ def _is_same_run_of_format_1(stored: dict[str, Any], description: dict[str, obje
 
 
 def _lattices_of_format_1(objective: Objective) -> list[Lattice]:
-    """Return those that the same command may have had. An axis that the user did not give was not thinned then."""
+    """List the lattices that this command may have searched in 0.1.0, whose default axes were not thinned."""
     own, coarse, usual = objective.lattice, Lattice.coarse(objective.fleet), Lattice.for_fleet(objective.fleet)
     windows = [own.windows, usual.windows] if own.windows == coarse.windows else [own.windows]
     neighbors = [own.neighbors, usual.neighbors] if own.neighbors == coarse.neighbors else [own.neighbors]

@@ -141,7 +141,7 @@ class NetworkTrainer:
         ]
 
     def _plan_tuned_members(self, points: Sequence[Point], first_number: int) -> list[_MemberPlan]:
-        """Go round the points and the folds, until each has a network. A point's reads the window that its step did."""
+        """Give every tuned point and every fold at least one network. Each reads its point's whole window of L."""
         input_settings = self.labels.training_set.settings.inputs
         if self.settings.baseline_scales:  # Most of the fit's own networks then read the baseline, which helps.
             input_settings = replace(input_settings, baseline=True)
